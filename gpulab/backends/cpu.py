@@ -1,0 +1,152 @@
+"""The host CPU as a device: compiled code that releases the GIL, on a pool of threads.
+
+Numba's own thread layers do not serve: `workqueue` aborts when two threads call it, and OpenMP
+stalls on a busy machine.
+"""
+
+from __future__ import annotations
+
+import math
+import os
+import platform
+import re
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import psutil
+from llvmlite import binding as llvm
+from numpy.typing import NDArray
+
+from gpulab.backends.contract import Buffer, Device, Grid, Launch, Platform, Queue, estimate_rating
+from gpulab.errors import DeviceError
+
+if TYPE_CHECKING:
+    from gpulab.backends.contract import Scalar
+
+CACHE_LINE = 64
+# Places in the array that the threads of a launch share, each on a cache line of its own.
+NEXT_BLOCK, ABANDONED = 0, 16
+
+
+@dataclass(frozen=True)
+class HostCode:
+    """`function(shared, arguments)` claims blocks from `shared[NEXT_BLOCK]` until none is left.
+
+    Code that `loops` has no bound on its time, and must return once `shared[ABANDONED]` is set.
+    """
+
+    function: Callable[[NDArray[np.int64], tuple[Any, ...]], None]
+    loops: bool
+
+
+class CpuQueue(Queue):
+    """Work is done by the time it has been queued."""
+
+    def __init__(self, threads: int) -> None:
+        self._threads = threads
+        self._start_pool()
+
+    def _start_pool(self) -> None:
+        # Twice the cores, so that a long launch does not hold up another thread's.
+        self._pool = ThreadPoolExecutor(2 * self._threads, "gpulab-cpu")
+        self._process = os.getpid()
+
+    def release(self) -> None:
+        self._pool.shutdown()
+
+    def _on_threads(self, work: Callable[[], None], count: int, caller_helps: bool) -> None:
+        if self._process != os.getpid():  # a forked child has none of the pool's threads
+            self._start_pool()
+        futures = [self._pool.submit(work) for _ in range(count - caller_helps)]
+        if caller_helps:
+            work()
+        for future in futures:
+            if not (caller_helps and future.cancel()):
+                future.result()
+
+    def allocate(self, nbytes: int) -> Buffer:
+        try:
+            padded = np.empty(nbytes + CACHE_LINE, np.uint8)
+        except MemoryError as error:
+            raise DeviceError(f"cpu has no room for {nbytes:,} bytes. Ask for less.") from error
+        address = padded.ctypes.data
+        offset = -address % CACHE_LINE
+        return Buffer(nbytes, address + offset, padded[offset : offset + nbytes])
+
+    def fill(self, buffer: Buffer, byte: int) -> None:
+        parts = np.array_split(buffer.handle, self._threads)
+        wait([self._pool.submit(part.fill, byte) for part in parts])
+
+    def read(self, buffer: Buffer) -> NDArray[np.uint8]:
+        array: NDArray[np.uint8] = buffer.handle
+        return array
+
+    def bind(self, code: HostCode, arguments: Sequence[Scalar], grid: Grid) -> Launch:
+        shared = np.zeros(2 * ABANDONED, np.int64)
+        threads = min(self._threads, math.prod(grid.blocks))
+
+        def start() -> None:
+            shared[NEXT_BLOCK] = 0
+            values = tuple([argument.value for argument in arguments])
+            # A caller that only waits can be interrupted; one that helps saves a wake-up.
+            self._on_threads(lambda: code.function(shared, values), threads, not code.loops)
+
+        def abandon() -> None:
+            shared[ABANDONED] = 1
+
+        return Launch(start, abandon)
+
+    def finish(self) -> None:
+        """Nothing is ever pending."""
+
+    def mark(self) -> float:
+        return time.perf_counter()
+
+    def seconds_between(self, first: float, last: float) -> float:
+        return last - first
+
+
+class CpuDevice(Device):
+    target = "cpu"
+
+    def _open(self, resources: ExitStack) -> Queue:
+        queue = CpuQueue(self.compute_units)
+        resources.callback(queue.release)
+        return queue
+
+
+def _processor_name() -> str:
+    cpuinfo = Path("/proc/cpuinfo")
+    match = cpuinfo.exists() and re.search(r"model name\s*: (.+)", cpuinfo.read_text())
+    return match[1].strip() if match else platform.processor() or platform.machine()
+
+
+def discover() -> list[Platform]:
+    features = llvm.get_host_cpu_features()
+    lanes = 16 if features.get("avx512f") else 8 if features.get("avx2") else 4
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    frequency = psutil.cpu_freq() if hasattr(psutil, "cpu_freq") else None
+    clock_mhz = round(frequency.max or frequency.current) if frequency else 0
+    device = CpuDevice(
+        id="cpu",
+        name=_processor_name(),
+        type="cpu",
+        platform="Host",
+        driver=f"Numba {version('numba')}",
+        architecture=llvm.get_host_cpu_name(),
+        compute_units=cores or 1,
+        clock_mhz=clock_mhz,
+        memory_bytes=psutil.virtual_memory().total,
+        local_memory_bytes=None,
+        max_work_group_size=None,
+        max_work_item_sizes=None,
+        rating=estimate_rating(cores or 1, lanes, clock_mhz),
+    )
+    return [Platform("Host", (device,))]

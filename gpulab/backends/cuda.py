@@ -1,0 +1,260 @@
+"""NVIDIA GPUs through the driver API, on the primary context that Numba, CuPy and PyTorch share."""
+
+from __future__ import annotations
+
+import ctypes
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from cuda import pathfinder
+from cuda.bindings import driver, nvjitlink
+from numpy.lib import NumpyVersion
+from numpy.typing import NDArray
+
+from gpulab.backends.contract import (
+    Buffer,
+    Device,
+    Grid,
+    Launch,
+    Platform,
+    Problem,
+    Queue,
+    estimate_rating,
+)
+from gpulab.errors import DriverError, driver_error
+
+if TYPE_CHECKING:
+    from gpulab.backends.contract import Scalar
+
+# Allocating costs more than drawing a frame, so a few freed buffers are kept for reuse.
+SPARE_BUFFERS, LARGEST_SPARE = 2, 2**26
+
+
+@dataclass(frozen=True, eq=False)
+class CudaCode:
+    """A kernel as machine code: unlike PTX, it loads on drivers older than the toolkit."""
+
+    cubin: bytes
+    entry: str
+    ptx: str
+
+
+def call(name: str, *arguments: Any) -> Any:
+    """Call a driver function, raise if it fails, and give its result."""
+    status, *results = getattr(driver, name)(*arguments)
+    if status:
+        raise driver_error("cuda", status, name)
+    return results[0] if results else None
+
+
+class _Event:
+    def __init__(self) -> None:
+        self.handle = call("cuEventCreate", 0)
+
+
+class CudaQueue(Queue):
+    def __init__(self, device: Any, resources: ExitStack) -> None:
+        self._releases: set[weakref.finalize[Any, Any]] = set()
+        self._spares: list[tuple[int, int]] = []
+        self._functions: weakref.WeakKeyDictionary[CudaCode, Any] = weakref.WeakKeyDictionary()
+        self._context = call("cuDevicePrimaryCtxRetain", device)
+        resources.callback(driver.cuDevicePrimaryCtxRelease, device)
+        with self.current():
+            self._stream = call("cuStreamCreate", driver.CUstream_flags.CU_STREAM_NON_BLOCKING)
+        resources.callback(self._release, driver.cuStreamDestroy, self._stream)
+        resources.callback(self._release_everything)
+
+    @contextmanager
+    def current(self) -> Iterator[None]:
+        call("cuCtxPushCurrent", self._context)
+        try:
+            yield
+        finally:
+            driver.cuCtxPopCurrent()
+
+    def _release(self, destroy: Callable[[Any], object], handle: Any) -> None:
+        """From any thread. After a fault every call fails, and nothing is left to release."""
+        (status,) = driver.cuCtxPushCurrent(self._context)
+        if not status:
+            destroy(handle)
+            driver.cuCtxPopCurrent()
+
+    def _release_with(self, owner: object, destroy: Callable[[Any], object], handle: Any) -> None:
+        def release() -> None:
+            self._releases.discard(finalizer)
+            self._release(destroy, handle)
+
+        finalizer = weakref.finalize(owner, release)
+        finalizer.atexit = False
+        self._releases.add(finalizer)
+
+    def _release_everything(self) -> None:
+        self._release(driver.cuStreamSynchronize, self._stream)
+        for release in self._releases.copy():
+            release()
+        while self._spares:
+            self._release(driver.cuMemFree, self._spares.pop()[1])
+
+    def _recycle(self, nbytes: int, address: int) -> None:
+        if nbytes > LARGEST_SPARE:
+            driver.cuMemFree(address)
+            return
+        self._spares.append((nbytes, address))
+        if len(self._spares) > SPARE_BUFFERS:
+            driver.cuMemFree(self._spares.pop(0)[1])
+
+    def _take_spare(self, nbytes: int) -> int | None:
+        for spare in self._spares.copy():
+            if spare[0] == nbytes:
+                try:
+                    self._spares.remove(spare)
+                except ValueError:  # another thread took it
+                    continue
+                return spare[1]
+        return None
+
+    def allocate(self, nbytes: int) -> Buffer:
+        buffer = Buffer(nbytes, self._take_spare(nbytes) or int(call("cuMemAlloc", nbytes)))
+        self._release_with(buffer, partial(self._recycle, nbytes), buffer.address)
+        return buffer
+
+    def fill(self, buffer: Buffer, byte: int) -> None:
+        call("cuMemsetD8Async", buffer.address, byte, buffer.nbytes, self._stream)
+
+    def read(self, buffer: Buffer) -> NDArray[np.uint8]:
+        host = np.empty(buffer.nbytes, np.uint8)
+        call("cuMemcpyDtoHAsync", host.ctypes.data, buffer.address, buffer.nbytes, self._stream)
+        self.finish()
+        return host
+
+    def _function(self, code: CudaCode) -> Any:
+        if code not in self._functions:
+            module = call("cuModuleLoadData", code.cubin)
+            self._release_with(code, driver.cuModuleUnload, module)
+            self._functions[code] = call("cuModuleGetFunction", module, code.entry.encode())
+        return self._functions[code]
+
+    def bind(self, code: CudaCode, arguments: Sequence[Scalar], grid: Grid) -> Launch:
+        pointers = (ctypes.c_void_p * len(arguments))(*map(ctypes.addressof, arguments))
+        launch = partial(
+            driver.cuLaunchKernel,
+            self._function(code),
+            *grid.blocks,
+            *grid.threads,
+            0,
+            self._stream,
+            ctypes.addressof(pointers),
+            0,
+        )
+
+        def start(_kept_alive: object = (code, arguments, pointers)) -> None:
+            if status := launch()[0]:
+                raise driver_error("cuda", status, "cuLaunchKernel")
+
+        return Launch(start)
+
+    def finish(self) -> None:
+        if status := driver.cuStreamSynchronize(self._stream)[0]:
+            raise driver_error("cuda", status, "cuStreamSynchronize")
+
+    def mark(self) -> _Event:
+        event = _Event()
+        call("cuEventRecord", event.handle, self._stream)
+        self._release_with(event, driver.cuEventDestroy, event.handle)
+        return event
+
+    def seconds_between(self, first: _Event, last: _Event) -> float:
+        call("cuEventSynchronize", last.handle)
+        return float(call("cuEventElapsedTime", first.handle, last.handle)) / 1000
+
+
+class CudaDevice(Device):
+    target = "cuda"
+
+    def _open(self, resources: ExitStack) -> Queue:
+        return CudaQueue(call("cuDeviceGet", int(self.id.removeprefix("cuda:"))), resources)
+
+
+def device_holding(address: int) -> str:
+    """The id of the GPU on which some library allocated `address`."""
+    ordinal = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+    return f"cuda:{call('cuPointerGetAttribute', ordinal, address)}"
+
+
+def wait_for_stream(stream: int | None) -> None:
+    """Wait for another library's stream; with none named, for the default one."""
+    call("cuStreamSynchronize", driver.CUstream(stream or driver.CU_STREAM_LEGACY))
+
+
+def _describe(ordinal: int, driver_version: int) -> CudaDevice:
+    handle = call("cuDeviceGet", ordinal)
+
+    def attribute(name: str) -> int:
+        key = getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+        return int(call("cuDeviceGetAttribute", key, handle))
+
+    capability = attribute("COMPUTE_CAPABILITY_MAJOR"), attribute("COMPUTE_CAPABILITY_MINOR")
+    lanes = 64 if capability in {(6, 0), (7, 0), (7, 2), (7, 5), (8, 0)} else 128
+    compute_units, clock_mhz = attribute("MULTIPROCESSOR_COUNT"), attribute("CLOCK_RATE") // 1000
+    return CudaDevice(
+        id=f"cuda:{ordinal}",
+        name=call("cuDeviceGetName", 256, handle).split(b"\0")[0].decode(errors="replace"),
+        type="gpu",
+        platform="CUDA",
+        driver=f"CUDA {driver_version // 1000}.{driver_version % 1000 // 10}",
+        architecture="sm_{}{}".format(*capability),
+        compute_units=compute_units,
+        clock_mhz=clock_mhz,
+        memory_bytes=call("cuDeviceTotalMem", handle),
+        local_memory_bytes=attribute("MAX_SHARED_MEMORY_PER_BLOCK"),
+        max_work_group_size=attribute("MAX_THREADS_PER_BLOCK"),
+        max_work_item_sizes=tuple(attribute(f"MAX_BLOCK_DIM_{axis}") for axis in "XYZ"),
+        rating=estimate_rating(compute_units, lanes, clock_mhz),
+    )
+
+
+def _toolkit_problem(driver_version: int) -> Problem | None:
+    remedy = 'Install gpulab with its toolkit: pip install ".[cu12]" in its folder.'
+    if find_spec("numba_cuda") is None:
+        return Problem("Finding numba-cuda", "It is not installed.", remedy)
+    if NumpyVersion(np.__version__) >= "2.5.0":
+        cause = f"numba-cuda cannot compile on NumPy {np.__version__}."
+        return Problem("Checking NumPy", cause, 'Run: pip install "numpy<2.5".')
+    for library in ("nvvm", "nvrtc", "nvJitLink"):
+        try:
+            pathfinder.load_nvidia_dynamic_lib(library)
+        except (RuntimeError, OSError):
+            return Problem("Loading the CUDA toolkit", f"Its {library} did not load.", remedy)
+    toolkit, supported = nvjitlink.version()[0], driver_version // 1000
+    if toolkit > supported:
+        cause = f"The toolkit is CUDA {toolkit}, but the driver runs CUDA {supported} at most."
+        return Problem("Matching toolkit and driver", cause, f"Update the driver. Or: {remedy}")
+    return None
+
+
+def discover() -> list[Platform]:
+    try:
+        call("cuInit", 0)
+        version, count = call("cuDriverGetVersion"), call("cuDeviceGetCount")
+        if count == 0:
+            raise driver_error("cuda", driver.CUresult.CUDA_ERROR_NO_DEVICE, "cuDeviceGetCount")
+    except DriverError as error:
+        return [Platform("CUDA", problem=Problem.from_error(error))]
+    except (RuntimeError, OSError):
+        remedy = "If this machine has an NVIDIA GPU, install its driver. If not, use the CPU."
+        return [Platform("CUDA", (), Problem("Loading the NVIDIA driver", "None found.", remedy))]
+    if problem := _toolkit_problem(version):
+        return [Platform("CUDA", problem=problem)]
+    devices = []
+    for ordinal in range(count):
+        try:
+            devices.append(_describe(ordinal, version))
+        except DriverError as error:
+            problem = Problem.from_error(DriverError(f"{error.step} on cuda:{ordinal}", error.info))
+    return [Platform("CUDA", tuple(devices), problem)]

@@ -1,0 +1,143 @@
+"""OpenCL platforms and devices, through pyopencl."""
+
+import shutil
+import weakref
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpulab.backends import icd
+from gpulab.backends.contract import Buffer, Device, Platform, Problem, Queue, estimate_rating
+from gpulab.errors import DeviceError, driver_error
+
+_POCL = "Portable Computing Language"
+_GPU_LANES = 64  # OpenCL does not tell how wide a GPU's compute unit is
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    import pyopencl as cl
+
+    try:
+        yield
+    except cl.Error as error:
+        raise driver_error("opencl", error.code, error.routine) from error
+
+
+class OpenClQueue(Queue):
+    def __init__(self, device: Any, resources: ExitStack) -> None:
+        import pyopencl
+
+        self._cl: Any = pyopencl
+        self._buffers: weakref.WeakSet[Buffer] = weakref.WeakSet()
+        self._context = self._queue = None
+        resources.callback(self._release)
+        self._context = pyopencl.Context([device])
+        profiling = pyopencl.command_queue_properties.PROFILING_ENABLE
+        self._queue = pyopencl.CommandQueue(self._context, properties=profiling)
+
+    def _release(self) -> None:
+        """pyopencl releases an object when the last reference to it goes."""
+        for buffer in self._buffers:
+            buffer.handle = None
+        self._context = self._queue = None
+
+    current = staticmethod(_explained)
+
+    def allocate(self, nbytes: int) -> Buffer:
+        memory = self._cl.Buffer(self._context, self._cl.mem_flags.READ_WRITE, nbytes)
+        buffer = Buffer(nbytes, 0, memory)
+        self._buffers.add(buffer)
+        return buffer
+
+    def fill(self, buffer: Buffer, byte: int) -> None:
+        pattern = np.full(np.gcd(buffer.nbytes, 16), byte, np.uint8)
+        self._cl.enqueue_fill_buffer(self._queue, buffer.handle, pattern, 0, buffer.nbytes)
+
+    def read(self, buffer: Buffer) -> NDArray[np.uint8]:
+        host = np.empty(buffer.nbytes, np.uint8)
+        self._cl.enqueue_copy(self._queue, host, buffer.handle)
+        return host
+
+    def finish(self) -> None:
+        self.mark().wait()
+
+    def mark(self) -> Any:
+        return self._cl.enqueue_marker(self._queue)
+
+    def seconds_between(self, first: Any, last: Any) -> float:
+        last.wait()
+        return float(last.profile.end - first.profile.end) / 1e9
+
+
+class OpenClDevice(Device):
+    # Set by `discover`.
+    platform_version: str
+    healthy_drivers: list[icd.Icd]
+
+    def _open(self, resources: ExitStack) -> Queue:
+        import pyopencl as cl
+
+        with _explained():
+            with icd.only(self.healthy_drivers):
+                platforms = cl.get_platforms()
+            index = int(self.id.rpartition(":")[2])
+            for platform in platforms:
+                if (platform.name, platform.version) == (self.platform, self.platform_version):
+                    for device in platform.get_devices()[index : index + 1]:
+                        if device.name.strip() == self.name:
+                            return OpenClQueue(device, resources)
+        raise DeviceError(f"{self} is no longer offered by its driver. Restart Python.")
+
+
+def _platform(number: int, found: dict[str, Any], healthy: list[icd.Icd]) -> Platform:
+    name = f"OpenCL: {found['name']}"
+    if "failure" in found or not found["devices"]:
+        empty = {"step": "clGetDeviceIDs", "code": -1}
+        return Platform(name, problem=icd.failure_problem(found.get("failure", empty)))
+    devices = []
+    for index, properties in enumerate(found["devices"]):
+        vector_width = properties.pop("lanes")
+        lanes = vector_width if properties["type"] == "cpu" else _GPU_LANES
+        properties["max_work_item_sizes"] = tuple(properties["max_work_item_sizes"])
+        device = OpenClDevice(
+            id=f"opencl:{number}:{index}",
+            platform=found["name"],
+            rating=estimate_rating(properties["compute_units"], lanes, properties["clock_mhz"]),
+            **properties,
+        )
+        device.platform_version, device.healthy_drivers = found["version"], healthy
+        devices.append(device)
+    return Platform(name, tuple(devices))
+
+
+def _lacks_linker(driver: icd.Icd, found: dict[str, Any]) -> bool:
+    """PoCL's wheel runs `ld` for each kernel, and aborts the process if there is none."""
+    return driver.library is None and found["name"] == _POCL and shutil.which("ld") is None
+
+
+def discover() -> list[Platform]:
+    drivers = icd.installed()
+    with ThreadPoolExecutor() as pool:
+        answers = dict(zip(drivers, pool.map(icd.probe, drivers), strict=True))
+    healthy = [driver for driver, answer in answers.items() if not isinstance(answer, Problem)]
+    platforms: list[Platform] = []
+    broken = []
+    for driver, answer in answers.items():
+        if isinstance(answer, Problem):
+            nothing_bundled = driver is drivers[-1] and answer.step == "clGetPlatformIDs"
+            if not (nothing_bundled and len(drivers) > 1):
+                broken.append(Platform(f"OpenCL: {driver.label}", problem=answer))
+            continue
+        for found in answer:
+            if _lacks_linker(driver, found):
+                remedy = "Install your system's binutils package."
+                problem = Problem("Finding a linker", "PoCL needs `ld` on the PATH.", remedy)
+                platforms.append(Platform(f"OpenCL: {_POCL}", problem=problem))
+            else:
+                platforms.append(_platform(len(platforms), found, healthy))
+    return platforms + broken

@@ -1,0 +1,47 @@
+"""Every exception that gpulab raises on purpose."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from gpulab.errors.catalogue import ErrorInfo
+
+
+class GpuLabError(Exception):
+    """The base of all gpulab's errors."""
+
+    def _render_traceback_(self) -> list[str]:
+        """In IPython, show the message alone: gpulab's own frames would only bury it."""
+        return [f"\x1b[31m{type(self).__name__}\x1b[0m: {self}"]
+
+
+class ArgumentError(GpuLabError, ValueError):
+    """An argument has a value that cannot be used."""
+
+
+class ArgumentTypeError(GpuLabError, TypeError):
+    """An argument has the wrong type or name."""
+
+
+class CompileError(GpuLabError):
+    """A function cannot be compiled. The message quotes the line at fault."""
+
+
+class DeviceError(GpuLabError):
+    """A device cannot do what was asked."""
+
+
+class DeviceNotFoundError(DeviceError, ValueError):
+    """No device has the given id."""
+
+
+class DriverError(DeviceError):
+    """A CUDA or OpenCL call failed: `step` names the call and `info` explains its code."""
+
+    def __init__(self, step: str, info: ErrorInfo) -> None:
+        super().__init__(step, info)
+        self.step, self.info = step, info
+
+    def __str__(self) -> str:
+        return f"{self.step} failed with {self.info}"

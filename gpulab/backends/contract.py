@@ -98,8 +98,8 @@ class Queue(ABC):
     def fill(self, buffer: Buffer, byte: int) -> None: ...
 
     @abstractmethod
-    def read(self, buffer: Buffer) -> NDArray[np.uint8]:
-        """Wait, and give the bytes on the host. Writing to the buffer again may change them."""
+    def read(self, buffer: Buffer, start: int = 0) -> NDArray[np.uint8]:
+        """Wait, and give the bytes from `start` on. Writing to the buffer may change them."""
 
     def bind(self, code: Any, arguments: Sequence[Scalar], grid: Grid) -> Launch:
         """Prepare to launch code that was compiled for the device's `target`."""
@@ -116,6 +116,12 @@ class Queue(ABC):
     @abstractmethod
     def seconds_between(self, first: Any, last: Any) -> float:
         """Wait for two time stamps, and give their distance by the device's own clock."""
+
+    def time(self, enqueue: Callable[[], None]) -> float:
+        """Run some work to its end, and give the seconds that it took on the device."""
+        first = self.mark()
+        enqueue()
+        return self.seconds_between(first, self.mark())
 
 
 @dataclass(eq=False, repr=False)

@@ -12,7 +12,7 @@ import platform
 import re
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -61,15 +61,10 @@ class CpuQueue(Queue):
     def release(self) -> None:
         self._pool.shutdown()
 
-    def _on_threads(self, work: Callable[[], None], count: int, caller_helps: bool) -> None:
+    def _submit(self, work: Callable[..., None], *arguments: Any) -> Future[None]:
         if self._process != os.getpid():  # a forked child has none of the pool's threads
             self._start_pool()
-        futures = [self._pool.submit(work) for _ in range(count - caller_helps)]
-        if caller_helps:
-            work()
-        for future in futures:
-            if not (caller_helps and future.cancel()):
-                future.result()
+        return self._pool.submit(work, *arguments)
 
     def allocate(self, nbytes: int) -> Buffer:
         try:
@@ -82,24 +77,39 @@ class CpuQueue(Queue):
 
     def fill(self, buffer: Buffer, byte: int) -> None:
         parts = np.array_split(buffer.handle, self._threads)
-        wait([self._pool.submit(part.fill, byte) for part in parts])
+        wait([self._submit(part.fill, byte) for part in parts])
 
-    def read(self, buffer: Buffer) -> NDArray[np.uint8]:
-        array: NDArray[np.uint8] = buffer.handle
+    def read(self, buffer: Buffer, start: int = 0) -> NDArray[np.uint8]:
+        array: NDArray[np.uint8] = buffer.handle[start:]
         return array
 
     def bind(self, code: HostCode, arguments: Sequence[Scalar], grid: Grid) -> Launch:
         shared = np.zeros(2 * ABANDONED, np.int64)
         threads = min(self._threads, math.prod(grid.blocks))
+        # A caller that only waits can be interrupted; one that helps saves a wake-up.
+        caller_helps = not code.loops
+
+        def abandon() -> None:
+            shared[ABANDONED] = 1
 
         def start() -> None:
             shared[NEXT_BLOCK] = 0
             values = tuple([argument.value for argument in arguments])
-            # A caller that only waits can be interrupted; one that helps saves a wake-up.
-            self._on_threads(lambda: code.function(shared, values), threads, not code.loops)
-
-        def abandon() -> None:
-            shared[ABANDONED] = 1
+            futures = []
+            try:
+                for _ in range(threads - caller_helps):
+                    futures.append(self._submit(code.function, shared, values))
+                if caller_helps:
+                    code.function(shared, values)
+                for future in futures:
+                    if not (caller_helps and future.cancel()):
+                        future.result()
+            except BaseException:
+                abandon()
+                wait(futures)  # they write to memory that the caller is about to free
+                raise
+            if shared[ABANDONED]:
+                raise DeviceError("The launch was abandoned.")
 
         return Launch(start, abandon)
 

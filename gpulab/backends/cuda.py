@@ -127,9 +127,9 @@ class CudaQueue(Queue):
     def fill(self, buffer: Buffer, byte: int) -> None:
         call("cuMemsetD8Async", buffer.address, byte, buffer.nbytes, self._stream)
 
-    def read(self, buffer: Buffer) -> NDArray[np.uint8]:
-        host = np.empty(buffer.nbytes, np.uint8)
-        call("cuMemcpyDtoHAsync", host.ctypes.data, buffer.address, buffer.nbytes, self._stream)
+    def read(self, buffer: Buffer, start: int = 0) -> NDArray[np.uint8]:
+        host = np.empty(buffer.nbytes - start, np.uint8)
+        call("cuMemcpyDtoHAsync", host.ctypes.data, buffer.address + start, host.size, self._stream)
         self.finish()
         return host
 
@@ -163,11 +163,22 @@ class CudaQueue(Queue):
         if status := driver.cuStreamSynchronize(self._stream)[0]:
             raise driver_error("cuda", status, "cuStreamSynchronize")
 
-    def mark(self) -> _Event:
+    def _event(self) -> _Event:
         event = _Event()
-        call("cuEventRecord", event.handle, self._stream)
         self._release_with(event, driver.cuEventDestroy, event.handle)
         return event
+
+    def mark(self) -> _Event:
+        event = self._event()
+        call("cuEventRecord", event.handle, self._stream)
+        return event
+
+    def time(self, enqueue: Callable[[], None]) -> float:
+        first, last = self._event(), self._event()  # made beforehand, so that it is not timed
+        driver.cuEventRecord(first.handle, self._stream)
+        enqueue()
+        driver.cuEventRecord(last.handle, self._stream)
+        return self.seconds_between(first, last)  # which fails if either was not recorded
 
     def seconds_between(self, first: _Event, last: _Event) -> float:
         call("cuEventSynchronize", last.handle)

@@ -58,9 +58,9 @@ class OpenClQueue(Queue):
         pattern = np.full(np.gcd(buffer.nbytes, 16), byte, np.uint8)
         self._cl.enqueue_fill_buffer(self._queue, buffer.handle, pattern, 0, buffer.nbytes)
 
-    def read(self, buffer: Buffer) -> NDArray[np.uint8]:
-        host = np.empty(buffer.nbytes, np.uint8)
-        self._cl.enqueue_copy(self._queue, host, buffer.handle)
+    def read(self, buffer: Buffer, start: int = 0) -> NDArray[np.uint8]:
+        host = np.empty(buffer.nbytes - start, np.uint8)
+        self._cl.enqueue_copy(self._queue, host, buffer.handle, src_offset=start)
         return host
 
     def finish(self) -> None:

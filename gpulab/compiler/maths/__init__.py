@@ -1,0 +1,1 @@
+"""Numbers known only at run time, and the functions of them, written once for every target."""

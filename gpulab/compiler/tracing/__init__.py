@@ -1,0 +1,1 @@
+"""Follows a function's bytecode with stand-ins for its arguments, and records a `Program`."""

@@ -1,0 +1,75 @@
+"""Reads a Python function's bytecode through Numba, so that its source is never needed."""
+
+from __future__ import annotations
+
+import dis
+import inspect
+from dataclasses import dataclass
+from types import CellType, CodeType, FunctionType
+from typing import TYPE_CHECKING, Any
+
+from numba.core.compiler import run_frontend
+
+from gpulab.compiler.program import Untraceable
+from gpulab.compiler.tracing.flow import Graph
+from gpulab.compiler.tracing.merging import Opaque
+
+if TYPE_CHECKING:
+    from gpulab.compiler.tracing.statements import Frame
+
+_NO_MEMORY = "cannot be used: pixels are drawn side by side, and share nothing."
+_REFUSED = {
+    "STORE_GLOBAL": f"assigning to a global {_NO_MEMORY}",
+    "STORE_ATTR": f"assigning to an attribute {_NO_MEMORY}",
+    "IMPORT_NAME": "import must stand outside the function.",
+    "PUSH_EXC_INFO": "try and with cannot be used. Test with if instead.",
+    "UNPACK_EX": "starred assignment cannot be used. Take a slice instead.",
+    "DICT_MERGE": "** cannot be used in a call. Name the arguments.",
+    "LOAD_BUILD_CLASS": "a class cannot be defined here.",
+    "MATCH_CLASS": "match can only compare with constants.",
+    "MATCH_SEQUENCE": "match can only compare with constants.",
+    "MATCH_MAPPING": "match can only compare with constants.",
+    **dict.fromkeys(("FORMAT_VALUE", "FORMAT_SIMPLE", "FORMAT_WITH_SPEC"), "text cannot be made."),
+}
+
+
+class Unreadable(Untraceable):
+    """Something in a function's bytecode, at `line`, rules it out."""
+
+    def __init__(self, reason: str, line: int) -> None:
+        super().__init__(reason)
+        self.line = line
+
+
+@dataclass(eq=False)
+class InnerFunction(Opaque):
+    """A def, lambda or comprehension within traced code. `frame` holds the names around it."""
+
+    function: FunctionType
+    frame: Frame
+
+    @classmethod
+    def make(cls, code: CodeType, defaults: Any, frame: Frame) -> InnerFunction:
+        cells = tuple(CellType(None) for _ in code.co_freevars)
+        return cls(FunctionType(code, frame.function.__globals__, None, defaults, cells), frame)
+
+
+def read_graph(function: FunctionType) -> Graph:
+    code = function.__code__
+    line = code.co_firstlineno
+    for instruction in dis.get_instructions(code):
+        line = (instruction.positions and instruction.positions.lineno) or line
+        if reason := _REFUSED.get(instruction.opname):
+            raise Unreadable(reason, line)
+        if instruction.opname == "STORE_DEREF" and instruction.argval in code.co_freevars:
+            raise Unreadable("nonlocal cannot be used. Return the new value instead.", line)
+    if code.co_flags & (inspect.CO_VARKEYWORDS | inspect.CO_COROUTINE):
+        raise Unreadable("** parameters and async cannot be used.", code.co_firstlineno)
+    # A bare copy: Numba would look through __wrapped__ at another function's signature.
+    bare = FunctionType(code, function.__globals__, None, None, function.__closure__)
+    try:
+        return Graph(run_frontend(bare))
+    except Exception as error:
+        line = getattr(getattr(error, "loc", None), "line", code.co_firstlineno)
+        reason = str(error).strip().partition("\n")[0]
+        raise Unreadable(f"Numba cannot read this function: {reason}", line) from error

@@ -1,0 +1,69 @@
+"""Python's operators and built-in calls on a mix of constants and traced values."""
+
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from gpulab.compiler.maths import complexes
+from gpulab.compiler.maths.reals import Real, kind_of
+from gpulab.compiler.program import Kind, Untraceable
+from gpulab.compiler.tracing import library
+from gpulab.compiler.tracing.library import is_traced, truth
+from gpulab.compiler.tracing.merging import OneOf
+from gpulab.compiler.tracing.sequences import contains, equal, items_of
+
+
+def _negate(value: Any) -> Any:
+    return truth(value) ^ True
+
+
+def _identical(a: Any, b: Any) -> Any:
+    if not isinstance(a, Real) and not isinstance(b, Real):
+        return a is b
+    if kind_of(a) is kind_of(b) is Kind.BOOL:
+        return a == b
+    if kind_of(a) is kind_of(b):
+        raise Untraceable("numbers are compared with ==, not with is.")
+    return False
+
+
+_OPERATORS: dict[Any, Callable[..., Any]] = {
+    operator.not_: _negate,
+    operator.eq: equal,
+    operator.ne: lambda a, b: _negate(equal(a, b)),
+    operator.is_: _identical,
+    operator.is_not: lambda a, b: _negate(_identical(a, b)),
+    operator.contains: contains,
+}
+
+
+def operate(function: Callable[..., Any], *operands: Any) -> Any:
+    if any(map(complexes.is_complex, operands)):
+        operands = tuple(complexes.make(x) if isinstance(x, Real) else x for x in operands)
+    if function is operator.pow and all(isinstance(x, int) for x in operands):
+        base, exponent = operands
+        if abs(base) > 1 and exponent > 1024:
+            raise Untraceable(f"{base} ** {exponent} is too large for a shader's numbers.")
+    return _OPERATORS.get(function, function)(*operands)
+
+
+def is_built_in(function: Any) -> bool:
+    return function in library.GENERIC or library.is_pure(function)
+
+
+def call_built_in(function: Any, *arguments: Any, **keywords: Any) -> Any:
+    given = [*arguments, *keywords.values()]
+    if function not in (tuple, list, len, zip, enumerate, reversed) and _holds_choice(given):
+        raise Untraceable("this tuple holds a value whose type differs between paths.")
+    if is_traced(given) and function not in library.GENERIC:
+        if function not in library.STAND_INS:
+            raise Untraceable(f"{function.__name__}() works only on constants in a shader.")
+        function = library.STAND_INS[function]
+    result = function(*arguments, **keywords)
+    return items_of(result) if isinstance(result, Iterator) else result
+
+
+def _holds_choice(value: Any) -> bool:
+    if isinstance(value, tuple | list):
+        return any(map(_holds_choice, value))
+    return isinstance(value, OneOf)

@@ -1,0 +1,156 @@
+"""Iterating over, indexing and searching ranges, tuples and constant arrays in traced code."""
+
+import operator
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpulab.compiler.maths.complexes import is_number
+from gpulab.compiler.maths.primitives import record
+from gpulab.compiler.maths.reals import Real, clamp, common_kind, convert, describe, kind_of, select, where
+from gpulab.compiler.program import Kind, Untraceable
+from gpulab.compiler.tracing.merging import OneOf, Opaque, merge
+
+MOST_ITEMS = 4096  # in a sequence that is written out item by item
+LARGEST_TABLE = 2**20  # numbers in a constant that is indexed at run time
+
+
+class Counter(NamedTuple):
+    """What is left of a range, in a loop that runs on the device."""
+
+    start: Any
+    stop: Any
+    step: Any
+
+    def advance(self) -> tuple[Any, Any, "Counter"]:
+        """The next item, whether there is one, and what is left after it."""
+        more = where(self.step > 0, self.start < self.stop, self.start > self.stop)
+        return self.start, more & (self.step != 0), self._replace(start=self.start + self.step)
+
+    @property
+    def fixed(self) -> range | None:
+        return None if any(isinstance(part, Real) for part in self) else range(*self)
+
+
+@dataclass(eq=False)
+class Items(Opaque):
+    """What is left of a sequence, in a loop that is written out turn by turn."""
+
+    items: Sequence[Any]
+    position: int = 0
+
+    def advance(self) -> tuple[Any, bool, "Items"]:
+        more = self.position < len(self.items)
+        return self.items[self.position] if more else None, more, Items(self.items, self.position + 1)
+
+
+@dataclass(eq=False)
+class Range(Opaque):
+    """A range whose ends are known only at run time."""
+
+    counter: Counter
+
+    def __iter__(self) -> Any:
+        raise Untraceable("a range that depends on the pixel or a control needs a plain for loop.")
+
+    __reversed__ = __len__ = __iter__
+
+
+def make_range(*limits: Any) -> Range:
+    range(*[1] * len(limits))  # Python's own complaint about their number
+    if common_kind(*limits) is Kind.FLOAT:
+        raise Untraceable("range() needs integers, and got a float. Use int().")
+    start, stop, step = (0, limits[0], 1) if len(limits) == 1 else (*limits, 1)[:3]
+    return Range(Counter(+start, +stop, +step))
+
+
+def items_of(iterable: Any) -> tuple[Any, ...]:
+    if not isinstance(iterable, Iterable):
+        raise Untraceable(f"a tuple is needed here, not {describe(iterable)}.")
+    items = tuple(islice(iterable, MOST_ITEMS + 1))
+    if len(items) > MOST_ITEMS:
+        raise Untraceable(f"this has over {MOST_ITEMS:,} items. Loop with range() and an index.")
+    return items
+
+
+def iterate(iterable: Any) -> Counter | Items:
+    if isinstance(iterable, Counter | Items):
+        return iterable
+    if isinstance(iterable, range):
+        return Counter(iterable.start, iterable.stop, iterable.step)
+    return iterable.counter if isinstance(iterable, Range) else Items(items_of(iterable))
+
+
+def unpack(iterable: Any, count: int) -> tuple[Any, ...]:
+    items = items_of(iterable)
+    if len(items) != count:
+        raise Untraceable(f"{len(items)} values cannot be unpacked into {count} names.")
+    return items
+
+
+def equal(a: Any, b: Any) -> Any:
+    if any(isinstance(a, kind) and isinstance(b, kind) for kind in (tuple, list)):
+        return len(a) == len(b) and reduce(operator.and_, map(equal, a, b), True)
+    if isinstance(a, OneOf) or isinstance(b, OneOf):
+        raise Untraceable("these tuples hold values whose type differs between paths.")
+    return a == b
+
+
+def contains(container: Any, item: Any) -> Any:
+    if isinstance(container, str) or (isinstance(container, range) and isinstance(item, int)):
+        return item in container
+    return reduce(operator.or_, (equal(item, other) for other in items_of(container)), False)
+
+
+def subscript(container: Any, index: Any) -> Any:
+    indices = index if isinstance(index, tuple) else (index,)
+    if not any(isinstance(part, Real) for part in indices):
+        return container[index]
+    if isinstance(container, dict):
+        raise Untraceable("a dict's key must be a constant or a choice. Use a tuple and an index.")
+    if not isinstance(container, np.ndarray):
+        items = items_of(container)
+        return _pick(items, _position(index, len(items)))
+    if len(indices) > container.ndim:
+        raise Untraceable(f"{len(indices)} indices are too many for shape {container.shape}.")
+    if container.size > LARGEST_TABLE:
+        raise Untraceable(f"this array has {container.size:,} items; the most is {LARGEST_TABLE:,}.")
+    position = 0
+    for part, length in zip(indices, container.shape, strict=False):
+        position = position * length + _position(part, length)
+    return _pick(container.reshape(-1, *container.shape[len(indices) :]), position)
+
+
+def _position(index: Any, length: int) -> Any:
+    """Negative indices count from the end. Those out of range take the nearest item."""
+    if kind_of(index) not in (Kind.INT, Kind.BOOL):
+        raise Untraceable("an index must be an integer. Use int().")
+    if length == 0:
+        raise Untraceable("an empty sequence cannot be indexed.")
+    return clamp(where(index < 0, index + length, +index), 0, length - 1)
+
+
+def _pick(items: Any, position: Any) -> Any:
+    def choose(numbers: Any) -> Any:
+        if isinstance(numbers, np.ndarray):
+            kind = common_kind(numbers[0], at_least=Kind.INT)
+        elif any(isinstance(number, Real) for number in numbers):
+            return select(position, numbers)
+        else:
+            kind = common_kind(*numbers, at_least=Kind.INT)
+        table = np.array(numbers, np.float32 if kind is Kind.FLOAT else np.int64)
+        found = Real(record("lookup", kind, convert(position, Kind.INT).node, data=table))
+        return found != 0 if all(kind_of(number) is Kind.BOOL for number in numbers) else found
+
+    if not isinstance(items, np.ndarray):
+        rows = [item.tolist() if isinstance(item, np.ndarray) else item for item in items]
+        return merge(rows, choose)
+    if items.ndim > 1:
+        return tuple(_pick(column, position) for column in items_of(items.swapaxes(0, 1)))
+    if items.dtype.kind == "c" or not is_number(items[0]):
+        return _pick(items.tolist(), position)
+    return choose(items)

@@ -1,0 +1,47 @@
+"""Remembers the outside values that a trace read, to tell when it is out of date."""
+
+from collections.abc import Callable, Hashable
+from functools import partial
+from types import FunctionType, MethodType
+from typing import Any
+
+import numpy as np
+
+
+def _fingerprint(value: Any, depth: int = 8) -> Any:
+    """Equal for values that trace alike, and changed by a change in place."""
+    if isinstance(value, np.ndarray):
+        return value.dtype, value.shape, value.tobytes()
+    if isinstance(value, int | float | complex | str | np.generic):
+        return type(value), repr(value)
+    if depth == 0:  # a container may hold itself
+        return id(value)
+    if isinstance(value, dict):
+        value = list(value.items())
+    elif isinstance(value, MethodType):
+        return id(value.__self__), _fingerprint(value.__func__, depth - 1)
+    elif isinstance(value, FunctionType):
+        defaults = value.__defaults__, value.__kwdefaults__
+        return value, value.__code__, _fingerprint(defaults, depth - 1)
+    if isinstance(value, tuple | list | set):
+        return type(value), [_fingerprint(item, depth - 1) for item in value]
+    return id(value)
+
+
+class Watch:
+    def __init__(self) -> None:
+        # The value is kept so that its id is not given to another.
+        self._seen: dict[Hashable, tuple[Callable[[], Any], Any, Any]] = {}
+
+    def note(self, owner: Any, name: str, read: Callable[[Any, str], Any]) -> Any:
+        """Give `read(owner, name)`, and remember it."""
+        value = read(owner, name)
+        if (key := (id(owner), name)) not in self._seen:
+            self._seen[key] = partial(read, owner, name), value, _fingerprint(value)
+        return value
+
+    def changed(self) -> bool:
+        try:
+            return any(_fingerprint(read()) != before for read, _, before in self._seen.values())
+        except (AttributeError, ValueError):  # it has been deleted
+            return True

@@ -1,0 +1,1 @@
+"""Pictures from per-pixel functions: shaders, their controls, and their benchmarks."""

@@ -148,8 +148,10 @@ class Control:
         if declared is None:
             defaults = np.atleast_1d(self.default).tolist()
             largest = max(map(abs, defaults))
-            reach = 1 if largest <= 1 and self.kind != "int" else max(4 * largest, 10)
-            reach = float(f"{min(reach, 2**31 - 1e8 if self.kind == 'int' else 1e38):.2g}")
+            if self.kind == "int":
+                reach = min(max(4 * largest, 10), 2**31 - 1)
+            else:  # a default of up to 1 is most often a share
+                reach = 1 if largest == 0 or 0.1 <= largest < 1 else min(4 * largest, LARGEST_FLOAT)
             declared = Slider(-reach if min(defaults) < 0 or largest == 0 else 0, reach)
         low, high = min(declared.min, *values), max(declared.max, *values)
         fine = 10.0 ** math.floor(math.log10((high - low) / 100))

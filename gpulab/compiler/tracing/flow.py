@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
+from graphlib import TopologicalSorter
 from typing import Any
 
 from numba.core import ir
@@ -26,16 +27,22 @@ class Graph:
 
     def __init__(self, function_ir: Any) -> None:
         lifetime = function_ir.variable_lifetime
-        self.blocks = function_ir.blocks
-        self.loops = lifetime.cfg.loops()
+        cfg = lifetime.cfg
+        self.blocks, self.loops = function_ir.blocks, cfg.loops()
         cells = set(function_ir.func_id.code.co_cellvars)  # an inner function may read these
         self.live = {label: names | cells for label, names in lifetime.livemap.items()}
         self.live[EXIT] = {RESULT} | cells
         # For the function (None) and each loop: its own blocks and its inner loops' first ones.
         self.members: dict[int | None, list[int]] = defaultdict(list)
-        for label in lifetime.cfg.topo_order():
-            around = [loop.header for loop in lifetime.cfg.in_loops(label)] + [None]
-            for header in around[: 2 if label in self.loops else 1]:
+        around = {label: [loop.header for loop in cfg.in_loops(label)] for label in cfg.nodes()}
+        # Numba's own topo_order() can put a block before one that leads to it.
+        order: TopologicalSorter[int] = TopologicalSorter({cfg.entry_point(): []})
+        for label in sorted(cfg.nodes()):
+            for target, _ in cfg.successors(label):
+                if target not in around[label]:
+                    order.add(target, label)
+        for label in order.static_order():
+            for header in [*around[label], None][: 2 if label in self.loops else 1]:
                 self.members[header].append(label)
 
     def assigned_in(self, header: int) -> set[str]:
@@ -44,7 +51,10 @@ class Graph:
 
     def iterator_of(self, header: int) -> str | None:
         """The name that holds a for loop's iterator."""
-        return next((each.value.name for each in self.blocks[header].find_exprs("iternext")), None)
+        block = self.blocks[header]
+        if isinstance(block.body[0], ir.Jump):  # a long loop starts with an EXTENDED_ARG
+            block = self.blocks[block.body[0].target]
+        return next((each.value.name for each in block.find_exprs("iternext")), None)
 
 
 @dataclass

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from types import CellType, CodeType, FunctionType
 from typing import TYPE_CHECKING, Any
 
-from numba.core.compiler import run_frontend
+from numba.core import bytecode, errors, interpreter, ir, postproc
 
 from gpulab.compiler.program import Untraceable
 from gpulab.compiler.tracing.flow import Graph
@@ -54,6 +54,27 @@ class InnerFunction(Opaque):
         return cls(FunctionType(code, frame.function.__globals__, None, defaults, cells), frame)
 
 
+class _Interpreter(interpreter.Interpreter):  # type: ignore[misc]
+    """Lets an inner function refer to a name that is assigned after its def, as Python does."""
+
+    def get(self, name: str) -> Any:
+        try:
+            return super().get(name)
+        except errors.NotDefinedError:
+            if name not in self.code_cellvars:
+                raise
+            return self.store(ir.Expr.undef(self.loc), name)
+
+
+def _numba_ir(function: FunctionType) -> Any:
+    # A bare copy: Numba would look through __wrapped__ at another function's signature.
+    bare = FunctionType(function.__code__, function.__globals__, None, None, function.__closure__)
+    identity = bytecode.FunctionIdentity.from_function(bare)
+    function_ir = _Interpreter(identity).interpret(bytecode.ByteCode(identity))
+    postproc.PostProcessor(function_ir).run()
+    return function_ir
+
+
 def read_graph(function: FunctionType) -> Graph:
     code = function.__code__
     line = code.co_firstlineno
@@ -65,10 +86,8 @@ def read_graph(function: FunctionType) -> Graph:
             raise Unreadable("nonlocal cannot be used. Return the new value instead.", line)
     if code.co_flags & (inspect.CO_VARKEYWORDS | inspect.CO_COROUTINE):
         raise Unreadable("** parameters and async cannot be used.", code.co_firstlineno)
-    # A bare copy: Numba would look through __wrapped__ at another function's signature.
-    bare = FunctionType(code, function.__globals__, None, None, function.__closure__)
     try:
-        return Graph(run_frontend(bare))
+        return Graph(_numba_ir(function))
     except Exception as error:
         line = getattr(getattr(error, "loc", None), "line", code.co_firstlineno)
         reason = str(error).strip().partition("\n")[0]

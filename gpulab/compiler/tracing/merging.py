@@ -112,6 +112,19 @@ def _merge_shapes(
     return OneOf(options)
 
 
+def split(value: Any) -> list[tuple[Any, Any, bool]]:
+    """For the first `OneOf` in `value` or its tuples: (when, `value` then, is the option None)."""
+    if isinstance(value, OneOf):
+        return [(applies, option, option is None) for applies, option in value.options]
+    for at, part in enumerate(value if isinstance(value, tuple) else ()):
+        if options := split(part):
+            return [
+                (applies, tuple.__new__(type(value), (*value[:at], option, *value[at + 1 :])), none)
+                for applies, option, none in options
+            ]
+    return []
+
+
 def phi(block: Block, values: Sequence[Any], kind: Kind | None = None) -> Real:
     """A number that is `values[i]` on arriving from `block.sources[i]`."""
     kind = common_kind(*values) if kind is None else kind

@@ -54,7 +54,7 @@ def is_built_in(function: Any) -> bool:
 def call_built_in(function: Any, *arguments: Any, **keywords: Any) -> Any:
     given = [*arguments, *keywords.values()]
     if function not in (tuple, list, len, zip, enumerate, reversed) and _holds_choice(given):
-        raise Untraceable("this tuple holds a value whose type differs between paths.")
+        raise Untraceable("this list holds a value whose type differs between paths.")
     if is_traced(given) and function not in library.GENERIC:
         if function not in library.STAND_INS:
             raise Untraceable(f"{function.__name__}() works only on constants in a shader.")

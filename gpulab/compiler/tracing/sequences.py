@@ -96,7 +96,7 @@ def equal(a: Any, b: Any) -> Any:
     if any(isinstance(a, kind) and isinstance(b, kind) for kind in (tuple, list)):
         return len(a) == len(b) and reduce(operator.and_, map(equal, a, b), True)
     if isinstance(a, OneOf) or isinstance(b, OneOf):
-        raise Untraceable("these tuples hold values whose type differs between paths.")
+        raise Untraceable("these lists hold values whose type differs between paths.")
     return a == b
 
 

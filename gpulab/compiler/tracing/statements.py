@@ -151,7 +151,11 @@ class Frame:
             case "pair_first" | "pair_second":
                 return use(expression.value)[expression.op == "pair_second"]
             case "build_tuple":
-                return tuple(map(use, expression.items))
+                cells = self.code.co_cellvars  # an inner function's names may have no value yet
+                return tuple(
+                    self._evaluate(item) if item.name in cells else use(item)
+                    for item in expression.items
+                )
             case "build_list":
                 return tracer.new_list([*map(use, expression.items)])
             case "build_set":  # only ever searched

@@ -15,7 +15,7 @@ from gpulab.compiler.tracing import library
 from gpulab.compiler.tracing.diagnostics import compile_error
 from gpulab.compiler.tracing.flow import Graph, Nesting
 from gpulab.compiler.tracing.functions import InnerFunction, Unreadable, read_graph
-from gpulab.compiler.tracing.merging import UNSET, LocalList, OneOf, join_paths
+from gpulab.compiler.tracing.merging import UNSET, LocalList, join_paths, split
 from gpulab.compiler.tracing.operations import call_built_in, is_built_in
 from gpulab.compiler.tracing.statements import Frame
 from gpulab.compiler.tracing.watch import Watch
@@ -50,25 +50,23 @@ class Tracer:
         An operation that fails on the option None is excused: the code has tested for None
         before, or else Python would raise at that pixel.
         """
-        at = next((at for at, value in enumerate(operands) if isinstance(value, OneOf)), None)
-        if at is None:
+        options = sorted(split(operands), key=lambda option: not option[2])
+        if not options:
             return operation(*operands)
         program, since = current_program(), self.nesting.since
-        options = sorted(operands[at].options, key=lambda option: option[1] is not None)
         ends, results = [], []
         try:
-            for number, (applies, value) in enumerate(options, 1):
+            for number, (applies, chosen, is_none) in enumerate(options, 1):
                 otherwise = None
                 if number < len(options):
                     taken, otherwise = program.branch(as_node(applies, Kind.BOOL))
                     program.resume(taken)
                 start = program.last
                 self.nesting.since = start.index
-                chosen = (*operands[:at], value, *operands[at + 1 :])
                 try:
                     result = self.for_each_option(operation, *chosen, excuse_none=excuse_none)
                 except (TypeError, AttributeError, Untraceable):
-                    if value is not None or not excuse_none:
+                    if not (is_none and excuse_none):
                         raise
                     program.go_back_to(start)
                     result = UNSET

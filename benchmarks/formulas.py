@@ -1,0 +1,21 @@
+"""The pictures that are timed, as a user would write them."""
+
+import math
+
+import gpulab
+
+
+@gpulab.shader
+def ripple(x, y, t, width, height):
+    d = math.hypot(x - width / 2, y - height / 2)
+    return (128 + 127 * math.cos(d / 10 - t / 7) / (d / 10 + 1)) / 255
+
+
+@gpulab.shader
+def mandelbrot(x, y, width, height, turns=100):
+    c, z = complex(3 * x / width - 2, 3 * y / height - 1.5), 0j
+    for turn in range(turns):
+        z = z * z + c
+        if z.real**2 + z.imag**2 > 4:
+            return turn / turns
+    return 0.0

@@ -1,0 +1,27 @@
+"""What the suites share: the check of a peer's picture, fair turns, and the table."""
+
+import statistics
+from collections.abc import Callable, Iterable, Mapping
+
+import numpy as np
+
+
+def check_picture(name: str, picture: np.ndarray, expected: np.ndarray) -> None:
+    """A rate counts only if the picture is right."""
+    wrong = np.abs(picture.reshape(expected.shape).astype(np.int16) - expected) > 1
+    # Rounding decides the side on which a fractal's edge pixels fall.
+    if wrong.mean() > (0.01 if "mandelbrot" in name else 0):
+        raise SystemExit(f"{name} drew {wrong.mean():.2%} of its picture wrongly.")
+
+
+def in_turns(contenders: Mapping[str, Callable[[], float]], rounds: int = 5) -> dict[str, float]:
+    """Each one's median. Taking turns spreads a busy spell of the machine over all of them."""
+    results = [{name: measure() for name, measure in contenders.items()} for _ in range(rounds)]
+    return {name: statistics.median(result[name] for result in results) for name in contenders}
+
+
+def print_table(title: str, head: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
+    head = list(head)
+    print(f"\n{title}\n")
+    for row in [head, ["---"] * len(head), *rows]:
+        print(f"| {' | '.join(map(str, row))} |", flush=True)

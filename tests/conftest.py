@@ -1,0 +1,52 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+import gpulab
+
+settings.register_profile("gpulab", derandomize=True, deadline=None, database=None)
+settings.load_profile("gpulab")
+
+CUDA = pytest.param("cuda:0", marks=pytest.mark.gpu)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        try:
+            gpulab.device("cuda:0")
+        except gpulab.DeviceNotFoundError:
+            if os.environ.get("GPULAB_REQUIRE_GPU"):
+                raise
+            pytest.skip("no NVIDIA GPU")
+
+
+@pytest.fixture(params=["cpu", CUDA])
+def device(request):
+    """Each device that runs Python kernels."""
+    return gpulab.device(request.param)
+
+
+@pytest.fixture(params=["cpu", CUDA, "opencl"])
+def any_device(request):
+    if request.param != "opencl":
+        return gpulab.device(request.param)
+    found = [each for each in gpulab.devices() if each.id.startswith("opencl")]
+    if not found and not os.environ.get("CI"):
+        pytest.skip("no OpenCL device")
+    return found[0]
+
+
+@pytest.fixture
+def compilations(monkeypatch):
+    """The devices for which kernels have been compiled since the test began."""
+    from gpulab.images import formula
+
+    seen, compile_pixels = [], formula.compile_pixels
+
+    def counting(program, argument_types, device):
+        seen.append(device)
+        return compile_pixels(program, argument_types, device)
+
+    monkeypatch.setattr(formula, "compile_pixels", counting)
+    return seen

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -72,20 +72,25 @@ class Buffer:
     handle: Any = None
 
 
-@dataclass(frozen=True)
-class Launch:
-    """A kernel bound to its arguments and grid.
+class Launch(ABC):
+    """A kernel bound to its arguments and its grid."""
 
-    `start` reads the arguments' present values. `abandon`, from any thread, gives up a running
-    launch where the device can.
-    """
+    @abstractmethod
+    def start(self) -> None:
+        """Queue the kernel, with the arguments' present values."""
 
-    start: Callable[[], None]
-    abandon: Callable[[], None] = lambda: None
+    @abstractmethod
+    def run_each(self, argument: Scalar, values: NDArray[Any]) -> None:
+        """For each value in turn: set `argument`, launch, and wait for the device."""
+
+    def abandon(self) -> None:  # noqa: B027
+        """From any thread, give up this and every later run, on devices that can."""
 
 
 class Queue(ABC):
     """A context with one in-order, profiling queue. Get it from `Device.use`."""
+
+    runs_ahead = True  # whether queueing returns before the work is done
 
     def current(self) -> AbstractContextManager[object]:
         """Make the context usable from this thread."""
@@ -116,12 +121,6 @@ class Queue(ABC):
     @abstractmethod
     def seconds_between(self, first: Any, last: Any) -> float:
         """Wait for two time stamps, and give their distance by the device's own clock."""
-
-    def time(self, enqueue: Callable[[], None]) -> float:
-        """Run some work to its end, and give the seconds that it took on the device."""
-        first = self.mark()
-        enqueue()
-        return self.seconds_between(first, self.mark())
 
 
 @dataclass(eq=False, repr=False)

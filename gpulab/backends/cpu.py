@@ -46,8 +46,59 @@ class HostCode:
     loops: bool
 
 
+def aligned_bytes(nbytes: int, alignment: int) -> NDArray[np.uint8]:
+    """Memory that shares no unit of `alignment` with any other."""
+    try:
+        padded = np.empty(nbytes + 2 * alignment, np.uint8)
+    except MemoryError as error:
+        raise DeviceError(f"The host has no room for {nbytes:,} bytes. Ask for less.") from error
+    offset = -padded.ctypes.data % alignment
+    return padded[offset : offset + nbytes]
+
+
+class _CpuLaunch(Launch):
+    def __init__(
+        self,
+        code: HostCode,
+        arguments: Sequence[Scalar],
+        threads: int,
+        submit: Callable[..., Future[None]],
+    ) -> None:
+        self._function, self._arguments = code.function, arguments
+        self._threads, self._submit = threads, submit
+        self._shared = np.zeros(2 * ABANDONED, np.int64)
+        # A caller that only waits can be interrupted; one that helps saves a wake-up.
+        self._caller_helps = not code.loops
+
+    def start(self) -> None:
+        self._shared[NEXT_BLOCK] = 0
+        values = tuple([argument.value for argument in self._arguments])
+        futures = []
+        try:
+            for _ in range(self._threads - self._caller_helps):
+                futures.append(self._submit(self._function, self._shared, values))
+            if self._caller_helps:
+                self._function(self._shared, values)
+            for future in futures:
+                if not (self._caller_helps and future.cancel()):
+                    future.result()
+        except BaseException:
+            self.abandon()
+            wait(futures)  # they write to memory that the caller is about to free
+            raise
+        if self._shared[ABANDONED]:
+            raise DeviceError("The launch was abandoned.")
+
+    def run_each(self, argument: Scalar, values: NDArray[Any]) -> None:
+        for argument.value in values.tolist():
+            self.start()
+
+    def abandon(self) -> None:
+        self._shared[ABANDONED] = 1
+
+
 class CpuQueue(Queue):
-    """Work is done by the time it has been queued."""
+    runs_ahead = False
 
     def __init__(self, threads: int) -> None:
         self._threads = threads
@@ -67,13 +118,8 @@ class CpuQueue(Queue):
         return self._pool.submit(work, *arguments)
 
     def allocate(self, nbytes: int) -> Buffer:
-        try:
-            padded = np.empty(nbytes + CACHE_LINE, np.uint8)
-        except MemoryError as error:
-            raise DeviceError(f"cpu has no room for {nbytes:,} bytes. Ask for less.") from error
-        address = padded.ctypes.data
-        offset = -address % CACHE_LINE
-        return Buffer(nbytes, address + offset, padded[offset : offset + nbytes])
+        memory = aligned_bytes(nbytes, CACHE_LINE)
+        return Buffer(nbytes, memory.ctypes.data, memory)
 
     def fill(self, buffer: Buffer, byte: int) -> None:
         parts = np.array_split(buffer.handle, self._threads)
@@ -84,34 +130,8 @@ class CpuQueue(Queue):
         return array
 
     def bind(self, code: HostCode, arguments: Sequence[Scalar], grid: Grid) -> Launch:
-        shared = np.zeros(2 * ABANDONED, np.int64)
         threads = min(self._threads, math.prod(grid.blocks))
-        # A caller that only waits can be interrupted; one that helps saves a wake-up.
-        caller_helps = not code.loops
-
-        def abandon() -> None:
-            shared[ABANDONED] = 1
-
-        def start() -> None:
-            shared[NEXT_BLOCK] = 0
-            values = tuple([argument.value for argument in arguments])
-            futures = []
-            try:
-                for _ in range(threads - caller_helps):
-                    futures.append(self._submit(code.function, shared, values))
-                if caller_helps:
-                    code.function(shared, values)
-                for future in futures:
-                    if not (caller_helps and future.cancel()):
-                        future.result()
-            except BaseException:
-                abandon()
-                wait(futures)  # they write to memory that the caller is about to free
-                raise
-            if shared[ABANDONED]:
-                raise DeviceError("The launch was abandoned.")
-
-        return Launch(start, abandon)
+        return _CpuLaunch(code, arguments, threads, self._submit)
 
     def finish(self) -> None:
         """Nothing is ever pending."""

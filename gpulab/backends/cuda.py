@@ -27,13 +27,12 @@ from gpulab.backends.contract import (
     Queue,
     estimate_rating,
 )
+from gpulab.backends.cuda_calls import call, launch_and_wait_for_each
+from gpulab.backends.cuda_memory import DeviceMemory, HostMemory
 from gpulab.errors import DriverError, driver_error
 
 if TYPE_CHECKING:
     from gpulab.backends.contract import Scalar
-
-# Allocating costs more than drawing a frame, so a few freed buffers are kept for reuse.
-SPARE_BUFFERS, LARGEST_SPARE = 2, 2**26
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,23 +44,34 @@ class CudaCode:
     ptx: str
 
 
-def call(name: str, *arguments: Any) -> Any:
-    """Call a driver function, raise if it fails, and give its result."""
-    status, *results = getattr(driver, name)(*arguments)
-    if status:
-        raise driver_error("cuda", status, name)
-    return results[0] if results else None
-
-
 class _Event:
     def __init__(self) -> None:
         self.handle = call("cuEventCreate", 0)
 
 
+class _CudaLaunch(Launch):
+    def __init__(
+        self, code: CudaCode, function: Any, arguments: Sequence[Scalar], grid: Grid, stream: Any
+    ) -> None:
+        self._kept_alive, self._function = (code, arguments), function
+        self._pointers = (ctypes.c_void_p * len(arguments))(*map(ctypes.addressof, arguments))
+        self._config = config = driver.CUlaunchConfig()
+        config.gridDimX, config.gridDimY, config.gridDimZ = grid.blocks
+        config.blockDimX, config.blockDimY, config.blockDimZ = grid.threads
+        config.hStream = stream
+
+    def start(self) -> None:
+        call("cuLaunchKernelEx", self._config, self._function, ctypes.addressof(self._pointers), 0)
+
+    def run_each(self, argument: Scalar, values: NDArray[Any]) -> None:
+        pointers = ctypes.addressof(self._pointers)
+        launch_and_wait_for_each(self._config, self._function, pointers, argument, values)
+
+
 class CudaQueue(Queue):
     def __init__(self, device: Any, resources: ExitStack) -> None:
         self._releases: set[weakref.finalize[Any, Any]] = set()
-        self._spares: list[tuple[int, int]] = []
+        self._device_memory, self._host_memory = DeviceMemory(), HostMemory()
         self._functions: weakref.WeakKeyDictionary[CudaCode, Any] = weakref.WeakKeyDictionary()
         self._context = call("cuDevicePrimaryCtxRetain", device)
         resources.callback(driver.cuDevicePrimaryCtxRelease, device)
@@ -98,37 +108,19 @@ class CudaQueue(Queue):
         self._release(driver.cuStreamSynchronize, self._stream)
         for release in self._releases.copy():
             release()
-        while self._spares:
-            self._release(driver.cuMemFree, self._spares.pop()[1])
-
-    def _recycle(self, nbytes: int, address: int) -> None:
-        if nbytes > LARGEST_SPARE:
-            driver.cuMemFree(address)
-            return
-        self._spares.append((nbytes, address))
-        if len(self._spares) > SPARE_BUFFERS:
-            driver.cuMemFree(self._spares.pop(0)[1])
-
-    def _take_spare(self, nbytes: int) -> int | None:
-        for spare in self._spares.copy():
-            if spare[0] == nbytes:
-                try:
-                    self._spares.remove(spare)
-                except ValueError:  # another thread took it
-                    continue
-                return spare[1]
-        return None
+        self._release(DeviceMemory.release, self._device_memory)
+        self._release(HostMemory.release, self._host_memory)
 
     def allocate(self, nbytes: int) -> Buffer:
-        buffer = Buffer(nbytes, self._take_spare(nbytes) or int(call("cuMemAlloc", nbytes)))
-        self._release_with(buffer, partial(self._recycle, nbytes), buffer.address)
+        buffer = Buffer(nbytes, self._device_memory.take(nbytes))
+        self._release_with(buffer, partial(self._device_memory.give_back, nbytes), buffer.address)
         return buffer
 
     def fill(self, buffer: Buffer, byte: int) -> None:
         call("cuMemsetD8Async", buffer.address, byte, buffer.nbytes, self._stream)
 
     def read(self, buffer: Buffer, start: int = 0) -> NDArray[np.uint8]:
-        host = np.empty(buffer.nbytes - start, np.uint8)
+        host = self._host_memory.take(buffer.nbytes - start)
         call("cuMemcpyDtoHAsync", host.ctypes.data, buffer.address + start, host.size, self._stream)
         self.finish()
         return host
@@ -141,44 +133,16 @@ class CudaQueue(Queue):
         return self._functions[code]
 
     def bind(self, code: CudaCode, arguments: Sequence[Scalar], grid: Grid) -> Launch:
-        pointers = (ctypes.c_void_p * len(arguments))(*map(ctypes.addressof, arguments))
-        launch = partial(
-            driver.cuLaunchKernel,
-            self._function(code),
-            *grid.blocks,
-            *grid.threads,
-            0,
-            self._stream,
-            ctypes.addressof(pointers),
-            0,
-        )
-
-        def start(_kept_alive: object = (code, arguments, pointers)) -> None:
-            if status := launch()[0]:
-                raise driver_error("cuda", status, "cuLaunchKernel")
-
-        return Launch(start)
+        return _CudaLaunch(code, self._function(code), arguments, grid, self._stream)
 
     def finish(self) -> None:
-        if status := driver.cuStreamSynchronize(self._stream)[0]:
-            raise driver_error("cuda", status, "cuStreamSynchronize")
-
-    def _event(self) -> _Event:
-        event = _Event()
-        self._release_with(event, driver.cuEventDestroy, event.handle)
-        return event
+        call("cuStreamSynchronize", self._stream)
 
     def mark(self) -> _Event:
-        event = self._event()
+        event = _Event()
+        self._release_with(event, driver.cuEventDestroy, event.handle)
         call("cuEventRecord", event.handle, self._stream)
         return event
-
-    def time(self, enqueue: Callable[[], None]) -> float:
-        first, last = self._event(), self._event()  # made beforehand, so that it is not timed
-        driver.cuEventRecord(first.handle, self._stream)
-        enqueue()
-        driver.cuEventRecord(last.handle, self._stream)
-        return self.seconds_between(first, last)  # which fails if either was not recorded
 
     def seconds_between(self, first: _Event, last: _Event) -> float:
         call("cuEventSynchronize", last.handle)

@@ -126,7 +126,7 @@ def discover() -> list[Platform]:
         answers = dict(zip(drivers, pool.map(icd.probe, drivers), strict=True))
     healthy = [driver for driver, answer in answers.items() if not isinstance(answer, Problem)]
     platforms: list[Platform] = []
-    broken = []
+    broken, seen = [], set()
     for driver, answer in answers.items():
         if isinstance(answer, Problem):
             nothing_bundled = driver is drivers[-1] and answer.step == "clGetPlatformIDs"
@@ -134,6 +134,9 @@ def discover() -> list[Platform]:
                 broken.append(Platform(f"OpenCL: {driver.label}", problem=answer))
             continue
         for found in answer:
+            if (identity := repr(found)) in seen:  # one library may be listed under two names
+                continue
+            seen.add(identity)
             if _lacks_linker(driver, found):
                 remedy = "Install your system's binutils package."
                 problem = Problem("Finding a linker", "PoCL needs `ld` on the PATH.", remedy)

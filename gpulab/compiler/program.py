@@ -32,13 +32,17 @@ class Kind(IntEnum):
 
 @dataclass(eq=False, repr=False)
 class Node:
-    """One operation. `data` is a constant's value, an input's name or a look-up's table."""
+    """One operation. `data` is a constant's value, an input's name or a look-up's table.
+
+    A `steady` node is the same for every pixel of a frame.
+    """
 
     op: str
     kind: Kind
     operands: list[Node] = field(default_factory=list)
     data: Any = None
     block: Block | None = None
+    steady: bool = False
 
 
 @dataclass(eq=False, repr=False)

@@ -16,13 +16,14 @@ from gpulab.errors import ArgumentError
 from gpulab.images.canvas import Canvas
 from gpulab.images.formula import Formula
 from gpulab.images.parameters import check_mouse, whole_number
+from gpulab.images.stopwatch import Stopwatch
 
 TIME_STEP = 2 * math.pi / 10_000  # from frame to frame, as in the classic benchmark
 MOST_FRAMES = 10_000_000
 # A pipelined launch draws a batch of frames, each into memory of its own. On a GPU the batch is
 # larger than the caches, so its frames really reach the device's memory.
 BATCH_BYTES, LARGEST_BATCH = {"gpu": 2**29, "cpu": 2**24}, 256
-LONGEST_BATCH_SECONDS = 0.02  # a desktop GPU must get back to its screen
+LONGEST_STRETCH_SECONDS = 0.02  # that a desktop GPU is kept from its screen, or Python from Ctrl+C
 LAUNCHES_IN_FLIGHT = 4
 WARM_UP_SECONDS, DEVICE_SAMPLES = 0.02, 100
 
@@ -89,33 +90,32 @@ Timings = tuple[float, list[float], Canvas]
 
 
 def _warm_up(canvas: Canvas) -> float:
-    """Bring up the clocks and touch the memory. Gives the device's time for a launch."""
-    deadline = time.perf_counter() + WARM_UP_SECONDS
-    seconds = canvas.timed_draw(0.0)
-    while time.perf_counter() < deadline:
-        seconds = canvas.timed_draw(0.0)
-    return seconds
+    """Bring up the clocks and touch the memory. Gives the wall time of a launch and its wait."""
+    once = np.zeros(1, np.float32)
+    canvas.launch.run_each(canvas.time, once)
+    began, launches = time.perf_counter(), 0
+    while (seconds := time.perf_counter() - began) < WARM_UP_SECONDS or not launches:
+        canvas.launch.run_each(canvas.time, once)
+        launches += 1
+    return seconds / launches
 
 
-def _sync_loop(make_canvas: CanvasMaker, frames: int, largest_batch: int) -> Timings:
+def _sync_loop(make_canvas: CanvasMaker, frames: int, stopwatch: Stopwatch) -> Timings:
     """The classic loop: launch, check for errors and wait, for each frame."""
-    canvas = make_canvas(1)
-    _warm_up(canvas)
-    t, start, finish = canvas.time, canvas.launch.start, canvas.queue.finish
+    canvas, times = make_canvas(1), (TIME_STEP * np.arange(frames)).astype(np.float32)
+    stretch = math.ceil(LONGEST_STRETCH_SECONDS / _warm_up(canvas))
     began = time.perf_counter()
-    for frame in range(frames):
-        t.value = frame * TIME_STEP
-        start()
-        finish()
+    for first in range(0, frames, stretch):  # an interrupt gets through between stretches
+        canvas.launch.run_each(canvas.time, times[first : first + stretch])
     seconds = time.perf_counter() - began
     # Time stamps would slow the loop above, so a sample of its frames is drawn again with them.
-    sample = range(frames - 1, -1, -max(frames // DEVICE_SAMPLES, min(frames, 10)))
-    return seconds, [canvas.timed_draw(frame * TIME_STEP) for frame in reversed(sample)], canvas
+    sample = times[::-max(frames // DEVICE_SAMPLES, min(frames // 5, 10), 1)][::-1]
+    return seconds, [stopwatch.draw(canvas, t) for t in sample.tolist()], canvas
 
 
 def _pipelined_loop(make_canvas: CanvasMaker, frames: int, largest_batch: int) -> Timings:
     """Batches of frames, with the next ones queued while one is drawn."""
-    affordable = int(LONGEST_BATCH_SECONDS / max(_warm_up(make_canvas(1)), 1e-9))
+    affordable = int(LONGEST_STRETCH_SECONDS / _warm_up(make_canvas(1)))
     batch = max(1, min(largest_batch, affordable, math.ceil(frames / LAUNCHES_IN_FLIGHT)))
     canvas = make_canvas(batch)
     canvas.time_step.value = TIME_STEP
@@ -139,9 +139,6 @@ def _pipelined_loop(make_canvas: CanvasMaker, frames: int, largest_batch: int) -
     return seconds, times, canvas
 
 
-_LOOPS = {"sync": _sync_loop, "pipelined": _pipelined_loop}
-
-
 def run_benchmark(
     formula: Formula,
     device: Device,
@@ -151,7 +148,7 @@ def run_benchmark(
     mode: str,
 ) -> Benchmark:
     frames = whole_number("frames", frames, 1, MOST_FRAMES)
-    if (loop := str(mode).strip().lower()) not in _LOOPS:
+    if (loop := str(mode).strip().lower()) not in ("sync", "pipelined"):
         raise ArgumentError(f"mode is {mode!r}; it must be 'sync' or 'pipelined'.")
     formula.kernel_for(device)
     room = min(BATCH_BYTES[device.type], device.memory_bytes // 16)
@@ -163,6 +160,9 @@ def run_benchmark(
             canvas.set(check_mouse(None, size), values)
             return canvas
 
-        seconds, times, canvas = _LOOPS[loop](make_canvas, frames, largest_batch)
+        if loop == "sync":
+            seconds, times, canvas = _sync_loop(make_canvas, frames, Stopwatch(device, queue))
+        else:
+            seconds, times, canvas = _pipelined_loop(make_canvas, frames, largest_batch)
         last = canvas.read_last()
     return Benchmark(formula.name, str(device), size, loop, frames, seconds, np.array(times), last)

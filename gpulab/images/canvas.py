@@ -44,11 +44,6 @@ class Canvas:
         for argument, value in zip(self._arguments[TIME_STEP + 1 :], flat, strict=True):
             argument.value = value
 
-    def timed_draw(self, t: float) -> float:
-        """Draw, wait, and give the seconds that the device took."""
-        self.time.value = t
-        return self.queue.time(self.launch.start)
-
     def read_last(self) -> NDArray[np.uint8]:
         """The last frame's pixels, as (height, width, 4). The next draw may change them."""
         width, height = self.size

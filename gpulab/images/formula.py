@@ -26,7 +26,7 @@ TIME, TIME_STEP = len(LEADING_TYPES), len(LEADING_TYPES) + 1
 
 
 def _input(name: str | int, kind: Kind = Kind.WORD) -> Real:
-    return Real(Node("input", kind, data=name))
+    return Real(Node("input", kind, data=name, steady=name not in ("column", "row")))
 
 
 def _channel(value: Any) -> Any:

@@ -58,6 +58,28 @@ def test_the_measure_sees_a_wrong_function(device):
     assert errors_over_tolerance(math.sqrt, arguments, expected, 2e-6, device).tolist() == [255] * 2
 
 
+@pytest.mark.parametrize("function", [np.divide, np.sqrt])
+def test_division_and_roots_round_as_ieee_says(function, device):
+    scales = np.random.default_rng(3).uniform(-30, 30, (function.nin, 512, 512))
+    arguments = np.exp(scales).astype(np.float32)
+    expected = function(*arguments)
+    operate = math.sqrt if function is np.sqrt else lambda a, b: a / b
+
+    def exact(x, y):
+        at = int(y), int(x)
+        return operate(*[argument[at] for argument in arguments]) == expected[at]
+
+    assert gpulab.shader(exact).render(size=(512, 512), device=device).min() == 255
+
+
+@pytest.mark.parametrize("divisor", [3.0, 7.0, 10.0, 49.0, 255.0, -960.0, 1023.0])
+def test_whole_quotients_are_exact(divisor, device):
+    def exact(x, by=1.0):
+        return x * divisor / divisor == x, x * by / by == x, x / by == x / (by + 0 * x)
+
+    assert gpulab.shader(exact).render(size=(8192, 1), device=device, by=divisor).min() == 255
+
+
 @pytest.mark.parametrize(
     "claim",
     [
@@ -72,10 +94,14 @@ def test_the_measure_sees_a_wrong_function(device):
         "atan2(zero, zero) == 0 and atan2(zero, zero - 1) == pi and atan(zero + inf) == pi / 2",
         "zero**zero == 1 and zero ** (zero + 1.5) == 0 and pow(zero - 2, zero + 3) == -8",
         "isnan(sin(zero + nan)) and isnan(exp(zero + nan)) and isnan(pow(zero - 2, 0.3))",
+        "atan2(-x / 3, -1) == -pi and atan2(x / (zero - 3), -1) == -pi and (x + inf) / 3 == inf",
+        "(x + 1) / zero == inf and (x + 1) / (zero + inf) == 0 and isnan(x / zero)",
+        "1 / x == inf and -1 / x == -inf and 1 / (x + inf) == 0 and isnan(x / x)",
+        "sqrt(x) == 0 and sqrt(-x) == 0 and sqrt(x + inf) == inf and isnan(sqrt(x - 1))",
         "int(zero + 7) // int(zero) == 7 and int(zero + 1e30) > 2**62",
         "1 << int(zero + 70) == 0 and -5 >> int(zero + 70) == -1",
     ],
 )
 def test_special_values(claim, device):
-    function = eval(f"lambda zero=0.0: {claim}", dict(vars(math)))
+    function = eval(f"lambda x, zero=0.0: {claim}", dict(vars(math)))
     assert gpulab.shader(function).render(size=(1, 1), device=device)[0, 0, 0] == 255

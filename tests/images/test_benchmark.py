@@ -1,5 +1,6 @@
 import math
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -24,13 +25,17 @@ def test_every_frame_is_drawn_whole_with_its_own_time(mode, frames, device, monk
     def spying(canvas, count):
         launch = first_frames(canvas, count)
 
-        def start():
-            launch.start()
+        def note():
             pixels = canvas.queue.read(canvas._buffer).reshape(-1, 5 * 3, 4)[:count].astype(int)
             assert (pixels == pixels[:, :1]).all()
             drawn.extend(pixels[:, 0, 0] + 256 * pixels[:, 0, 1])
 
-        return type(launch)(start)
+        def run_each(argument, values):
+            for value in values[:, None]:
+                launch.run_each(argument, value)
+                note()
+
+        return SimpleNamespace(start=lambda: launch.start() or note(), run_each=run_each)
 
     monkeypatch.setattr(Canvas, "first_frames", spying)
     frame_number.benchmark(frames, mode, (5, 3), device=device)

@@ -11,16 +11,17 @@ _INT_LIMIT = float(2**63 - 2**39)
 
 
 def record(op: str, kind: Kind, *operands: Node, data: Any = None) -> Node:
-    return current_program().add(Node(op, kind, list(operands), data))
+    steady = all(operand.steady for operand in operands)
+    return current_program().add(Node(op, kind, list(operands), data, steady=steady))
 
 
 def constant(value: Any, kind: Kind) -> Node:
     if kind is Kind.FLOAT:
         with np.errstate(over="ignore"):
-            return Node("constant", kind, data=float(np.float32(value)))
+            return Node("constant", kind, data=float(np.float32(value)), steady=True)
     if not -(2**63) <= value < 2**63:
         raise Untraceable(f"{value} does not fit the 64-bit signed integers of a shader.")
-    return Node("constant", kind, data=int(value))
+    return Node("constant", kind, data=int(value), steady=True)
 
 
 def widen(node: Node, kind: Kind, block: Block | None = None) -> Node:
@@ -30,7 +31,7 @@ def widen(node: Node, kind: Kind, block: Block | None = None) -> Node:
     if node.op == "to_int" and kind is Kind.FLOAT:
         whole: Node = node.data  # `x - math.floor(x)` never needs the integer
         return whole
-    return (block or current_program()).add(Node("convert", kind, [node]))
+    return (block or current_program()).add(Node("convert", kind, [node], steady=node.steady))
 
 
 def to_int(whole: Node) -> Node:

@@ -95,10 +95,18 @@ def fma(a: Any, b: Any, c: Any) -> Real:
     return apply("fma", a, b, c)
 
 
-def _divide(a: Any, b: Any) -> Real:
+def _divide(a: Any, b: Any) -> Any:
     if not isinstance(b, Real) and abs(math.frexp(b)[0]) == 0.5:
         return apply("mul", a, 1 / b)  # exact for a power of two
-    return apply("div", a, b)
+    a, b = convert(a, Kind.FLOAT), convert(b, Kind.FLOAT)
+    if a.node.steady or not b.node.steady:
+        return apply("div", a, b)
+    # Division is slow, and the reciprocal of b is needed only once. Markstein's correction makes
+    # the product as exact as the quotient. The excess is NaN when either is infinite.
+    reciprocal = apply("div", 1, b)
+    quotient = a * reciprocal
+    excess = fma(quotient, b, -a)
+    return where(abs(excess) > 0, fma(-excess, reciprocal, quotient), quotient)
 
 
 def _divmod(a: Any, b: Any) -> tuple[Any, Any]:

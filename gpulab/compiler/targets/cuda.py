@@ -30,11 +30,11 @@ from gpulab.errors import CompileError
 GLOBAL_MEMORY = 1
 # A short program is bound by memory, so a thread draws four pixels for one 16-byte store.
 RUN, LONGEST_SHORT_PROGRAM = 4, 300
-RUN_BLOCK = (16, 16)
+RUN_BLOCK = (16, 8)
 # Otherwise it draws one, and a warp covers a squarish patch, whose pixels tend to branch alike.
 PATCH_BLOCK = (8, 16)
 # What does not depend on the row is worked out once a thread, so it takes several where it can.
-MOST_ROWS, THREADS_PER_SM = 8, 1024
+MOST_ROWS, THREADS_PER_SM = 16, 1024
 
 _LIBDEVICE = {"mul": "__nv_fmul_rn", "abs": "__nv_fabsf"}
 
@@ -44,6 +44,41 @@ class _ScalarCode(Instructions):
 
     def float_function(self, op: str, operands: list[Any]) -> Any:
         return self.call(_LIBDEVICE.get(op, f"__nv_{op}f"), F32, operands)
+
+    def emit(self, node: Node, operands: list[Any]) -> Any:
+        """CUDA's own division and root branch off for numbers at the ends of float32's range.
+
+        These do without the branch, so that a thread's pixels overlap, and round just the same.
+        """
+        if node.op in ("div", "sqrt") and not node.steady:
+            return self._divide(*operands) if node.op == "div" else self._square_root(*operands)
+        return super().emit(node, operands)
+
+    def _estimate(self, instruction: str, value: Any) -> Any:
+        assembly = f"{instruction}.approx.ftz.f32 $0, $1;"
+        return self.builder.asm(ir.FunctionType(F32, [F32]), assembly, "=f,f", [value], False)
+
+    def _residual(self, a: Any, b: Any, wanted: Any) -> Any:
+        return self.float_function("fma", [self.builder.fsub(F32(-0.0), a), b, wanted])
+
+    def _corrected(self, guess: Any, residual: Any, slope: Any) -> Any:
+        """A step of Newton's method. With 0 or infinity involved, the residual is NaN: no step."""
+        is_off = self.builder.fcmp_ordered("!=", residual, F32(0))
+        return self.builder.select(is_off, self.float_function("fma", [residual, slope, guess]), guess)
+
+    def _divide(self, a: Any, b: Any) -> Any:
+        rough = self._estimate("rcp", b)
+        reciprocal = self._corrected(rough, self._residual(b, rough, F32(1)), rough)
+        quotient = self.float_function("mul", [a, reciprocal])
+        return self._corrected(quotient, self._residual(b, quotient, a), reciprocal)
+
+    def _square_root(self, a: Any) -> Any:
+        builder, inverse = self.builder, self._estimate("rsqrt", a)
+        root, slope = (self.float_function("mul", [each, inverse]) for each in (a, F32(0.5)))
+        root = self.float_function("fma", [self._residual(root, root, a), slope, root])
+        is_zero = builder.fcmp_ordered("<", self.float_function("abs", [a]), F32(2.0**-126))
+        is_own_root = builder.or_(is_zero, builder.fcmp_ordered("==", a, F32(math.inf)))
+        return builder.select(is_own_root, a, root)
 
     def run(self, program: Program, inputs: dict[Any, Any]) -> Any:
         builder, values = self.builder, {}

@@ -144,7 +144,7 @@ def _pick(items: Any, position: Any) -> Any:
             kind = common_kind(*numbers, at_least=Kind.INT)
         table = np.array(numbers, np.float32 if kind is Kind.FLOAT else np.int64)
         found = Real(record("lookup", kind, convert(position, Kind.INT).node, data=table))
-        return found != 0 if all(kind_of(number) is Kind.BOOL for number in numbers) else found
+        return found != 0 if np.asarray(numbers).dtype == bool else found
 
     if not isinstance(items, np.ndarray):
         rows = [item.tolist() if isinstance(item, np.ndarray) else item for item in items]

@@ -156,17 +156,6 @@ class CudaDevice(Device):
         return CudaQueue(call("cuDeviceGet", int(self.id.removeprefix("cuda:"))), resources)
 
 
-def device_holding(address: int) -> str:
-    """The id of the GPU on which some library allocated `address`."""
-    ordinal = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
-    return f"cuda:{call('cuPointerGetAttribute', ordinal, address)}"
-
-
-def wait_for_stream(stream: int | None) -> None:
-    """Wait for another library's stream; with none named, for the default one."""
-    call("cuStreamSynchronize", driver.CUstream(stream or driver.CU_STREAM_LEGACY))
-
-
 def _describe(ordinal: int, driver_version: int) -> CudaDevice:
     handle = call("cuDeviceGet", ordinal)
 

@@ -159,7 +159,7 @@ class Control:
         return Slider(low, high, step, declared.unit, declared.log and low > 0)
 
 
-def _control(parameter: inspect.Parameter) -> Control:
+def control_for(parameter: inspect.Parameter) -> Control:
     name, default, annotation = parameter.name, parameter.default, parameter.annotation
     notes: list[Any] = []
     if typing.get_origin(annotation) is Annotated:
@@ -200,7 +200,7 @@ def read_controls(signature: inspect.Signature, supplied: Collection[str]) -> di
                 f"Parameter {name} needs a default, such as {name}=1.0, to become a control. "
                 f"gpulab itself supplies {', '.join(supplied)}."
             )
-        controls[name] = _control(parameter)
+        controls[name] = control_for(parameter)
     return controls
 
 

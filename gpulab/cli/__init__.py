@@ -1,0 +1,101 @@
+"""The `gpulab` command."""
+
+import argparse
+import json
+import re
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+import gpulab
+from gpulab.cli.lab import start_lab
+
+
+def _size(text: str) -> tuple[int, int]:
+    if match := re.fullmatch(r"\s*(\d+)\s*(?:[xX×,*]\s*(\d+)\s*)?", text):
+        return int(match[1]), int(match[2] or match[1])
+    raise argparse.ArgumentTypeError(f"{text!r} is not a size such as 960 or 1920x1080")
+
+
+def _count(text: str) -> int:
+    if re.fullmatch(r"\s*(\d+|\d{1,3}([,_]\d{3})+)\s*", text):
+        return int(text.replace(",", ""))
+    raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
+
+
+def _devices(options: argparse.Namespace) -> None:
+    platforms = gpulab.platforms()
+    as_json = {"platforms": [platform.as_dict() for platform in platforms]}
+    print(json.dumps(as_json, indent=2) if options.json else platforms)
+
+
+def _wave(options: argparse.Namespace) -> None:
+    given = {name: getattr(options, name) for name in gpulab.wave.controls}
+    controls = {name: value for name, value in given.items() if value is not None}
+    modes = ["sync", "pipelined"] if options.mode == "both" else [options.mode]
+    results = [
+        gpulab.wave.benchmark(options.frames, mode, options.size, device=options.device, **controls)
+        for mode in modes
+    ]
+    as_json = {result.mode: result.as_dict() for result in results}
+    print(json.dumps(as_json, indent=2) if options.json else "\n\n".join(map(str, results)))
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="gpulab", description=gpulab.__doc__)
+    parser.add_argument("--version", action="version", version=version("gpulab"))
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    lab = commands.add_parser(
+        "lab",
+        help="open JupyterLab on the notebooks",
+        epilog="Other options, such as --no-browser and --port 8889, go to JupyterLab.",
+        allow_abbrev=False,
+    )
+    lab.add_argument(
+        "--folder",
+        type=Path,
+        default=Path("gpulab-notebooks"),
+        help="where your copies of the notebooks are kept (default: %(default)s)",
+    )
+
+    devices = commands.add_parser("devices", help="list platforms and their devices")
+    devices.set_defaults(report=_devices)
+
+    wave = commands.add_parser("wave", help="time the wave's frame loop")
+    wave.set_defaults(report=_wave)
+    wave.add_argument("--device", help="such as cpu or cuda:0 (default: GPULAB_DEVICE, or the best)")
+    wave.add_argument("--size", type=_size, default="960x960", help="default: %(default)s")
+    wave.add_argument("--frames", type=_count, default=1000, help="default: %(default)s")
+    wave.add_argument(
+        "--mode",
+        type=str.lower,
+        choices=["sync", "pipelined", "both"],
+        default="both",
+        help="wait for each frame, or queue them in batches (default: %(default)s)",
+    )
+    wave.add_argument("--cycles", type=float, help="of the sine over the picture's width")
+    wave.add_argument("--direction", type=float, help="in degrees")
+
+    for command in (devices, wave):
+        command.add_argument("--json", action="store_true", help="print JSON")
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = _parser()
+    options, others = parser.parse_known_args(arguments)
+    try:
+        if options.command == "lab":
+            start_lab(options.folder, others)
+        elif others:
+            parser.error(f"unrecognized arguments: {' '.join(others)}")
+        else:
+            options.report(options)
+    except gpulab.GpuLabError as error:
+        print(f"gpulab: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0

@@ -1,0 +1,67 @@
+"""`gpulab lab`: gives the user copies of the notebooks, and starts JupyterLab on them."""
+
+import hashlib
+import json
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from gpulab.errors import GpuLabError
+
+RECORD = ".gpulab-copies.json"  # the SHA-256 of each notebook as it was copied
+
+
+def shipped_notebooks() -> list[Path]:
+    """A wheel has them inside the package, a checkout beside it."""
+    package = Path(__file__).parents[1]
+    folder = package / "notebooks" if (package / "notebooks").is_dir() else package.parent / "notebooks"
+    return sorted(folder.glob("*.ipynb"))
+
+
+def _digest(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def _write_whole(path: Path, contents: bytes) -> None:
+    unfinished = path.with_name(f".{path.name}.{os.getpid()}")
+    unfinished.write_bytes(contents)
+    unfinished.replace(path)
+
+
+def copy_notebooks(notebooks: Sequence[Path], folder: Path) -> list[str]:
+    """Add or update the copies. Gives the names of those kept although there is a newer one."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        copied = dict(json.loads((folder / RECORD).read_bytes()))
+    except (FileNotFoundError, ValueError, TypeError):  # then every copy counts as changed
+        copied = {}
+    kept = []
+    for notebook in notebooks:
+        copy, shipped = folder / notebook.name, _digest(notebook)
+        present = _digest(copy) if copy.exists() else None
+        if present not in (None, shipped, copied.get(copy.name)):
+            kept += [copy.name] * (copied.get(copy.name) != shipped)
+            continue
+        if present != shipped:
+            _write_whole(copy, notebook.read_bytes())
+        copied[copy.name] = shipped
+    _write_whole(folder / RECORD, json.dumps(copied, indent=2).encode())
+    return kept
+
+
+def start_lab(folder: Path, jupyter_arguments: Sequence[str]) -> None:
+    folder, notebooks = folder.expanduser().absolute(), shipped_notebooks()
+    first_visit = not (folder / RECORD).exists()
+    try:
+        kept = copy_notebooks(notebooks, folder)
+    except OSError as error:
+        raise GpuLabError(f"Cannot keep notebooks in {folder}: {error}. Use --folder.") from error
+    print(f"Your notebooks are in {folder}", file=sys.stderr)
+    for name in kept:
+        print(f"Kept your {name}. Rename it to get gpulab's as well.", file=sys.stderr)
+
+    from jupyterlab.labapp import LabApp
+
+    start = [f"--LabApp.default_url=/lab/tree/{notebooks[0].name}"] * first_visit
+    LabApp.launch_instance([f"--ServerApp.root_dir={folder}", *start, *jupyter_arguments])

@@ -1,0 +1,110 @@
+"""Flow control for one browser. The rule: send no faster than the link carries.
+
+The browser reports when each message arrived, by its own clock. An empty message shows the link's
+delay, plus the offset between the clocks. What a frame takes beyond that is its time on the wire.
+"""
+
+import math
+import statistics
+from collections import deque
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+FASTEST_FRAME = 1 / 60
+WIRE_TIME = 1 / 50  # that a frame may take before quality gives way instead of the frame rate
+HEADROOM = 1.15  # so that a queue that has formed drains
+REPORT_SECONDS = 0.08  # between the browser's reports; each one blinks the kernel's busy light
+FIRST_WINDOW, LARGEST_WINDOW = 2, 24
+SILENCE_SECONDS = 3.0
+
+# (shrink, JPEG quality), each about a fifth smaller than the one before.
+LADDER = [(1, 85), (1, 75), (1, 62), (1, 50), (1, 38), (1, 28), (2, 75), (2, 60), (2, 45)]
+LADDER += [(3, 65), (3, 45), (4, 55), (5, 50), (6, 50), (8, 50), (12, 50), (16, 50)]
+
+
+@dataclass(frozen=True)
+class _Sent:
+    number: int
+    at: float
+    nbytes: int
+
+
+class Link:
+    """All times are in seconds."""
+
+    def __init__(self, now: float) -> None:
+        self.shown_width = self.decode_seconds = 0.0
+        self._heard_at = now
+        self._flying: deque[_Sent] = deque()
+        self._last_arrival = -math.inf
+        self._delays: deque[float] = deque(maxlen=4)
+        self._round_trips: deque[float] = deque(maxlen=12)
+        self._seconds_per_byte: deque[float] = deque(maxlen=9)
+
+    def sent(self, number: int, nbytes: int, now: float) -> None:
+        self._flying.append(_Sent(number, now, nbytes))
+
+    def heard(self, report: Mapping[str, Any], now: float) -> None:
+        self._heard_at = now
+        self.shown_width, self.decode_seconds = report["width"], report["decode"]
+        for number, arrival in report["arrivals"]:
+            # Messages arrive in order, so any earlier one that is still out was lost.
+            while self._flying and self._flying[0].number <= number:
+                message = self._flying.popleft()
+                if message.number == number:
+                    self._measure(message, arrival, now - (report["now"] - arrival))
+
+    def _measure(self, message: _Sent, arrival: float, answered: float) -> None:
+        if message.nbytes == 0:
+            self._delays.append(arrival - message.at)
+            self._round_trips.append(answered - message.at)
+        elif self._delays:
+            could_start = max(self._last_arrival, message.at + min(self._delays))
+            self._seconds_per_byte.append(max(arrival - could_start, 1e-4) / message.nbytes)
+        self._last_arrival = arrival
+
+    @property
+    def round_trip(self) -> float:
+        return max(min(self._round_trips, default=0.0), 0.0)
+
+    def wire_seconds(self, nbytes: int) -> float:
+        return nbytes * statistics.median(self._seconds_per_byte or [0.0])
+
+    def interval(self, nbytes: int) -> float:
+        """The time to leave between frames of this size."""
+        return max(FASTEST_FRAME, HEADROOM * self.wire_seconds(nbytes), self.decode_seconds / 2)
+
+    @property
+    def has_room(self) -> bool:
+        """Whether fewer frames are unreported than fit in the time that a report takes."""
+        frames = [message.nbytes for message in self._flying if message.nbytes]
+        if not frames or not self._seconds_per_byte:
+            return len(frames) < FIRST_WINDOW
+        wait = self.round_trip + REPORT_SECONDS + FASTEST_FRAME
+        return len(frames) < min(1 + wait / self.interval(frames[-1]), LARGEST_WINDOW)
+
+    def is_gone(self, now: float) -> bool:
+        """A browser that is shown frames reports every second, even if none gets through."""
+        owed_since = max(self._flying[0].at, self._heard_at) if self._flying else now
+        return now - owed_since > SILENCE_SECONDS
+
+
+class Quality:
+    """Steps down the ladder as far as is needed at once, and back up one rung at a time."""
+
+    def __init__(self) -> None:
+        self._rung, self._changed_at = 0, -math.inf
+
+    @property
+    def setting(self) -> tuple[int, int]:
+        return LADDER[self._rung]
+
+    def adapt(self, wire_seconds: float, now: float) -> None:
+        """Given the time that a frame at the present setting takes on the wire."""
+        load = wire_seconds / WIRE_TIME
+        if load > 1:
+            self._rung = min(self._rung + math.ceil(math.log(load, 1.5)), len(LADDER) - 1)
+            self._changed_at = now
+        elif load < 0.7 and self._rung and now - self._changed_at > max(load, 0.1):
+            self._rung, self._changed_at = self._rung - 1, now

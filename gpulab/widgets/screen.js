@@ -1,0 +1,246 @@
+// The browser's half of the live view: paints frames, and reports what arrived when.
+// Reports are what lets the kernel send more, so a view that is out of sight gets nothing.
+
+const HISTORY = 80; // readout updates in the plot
+const READOUT_MS = 250;
+const HEARTBEAT_MS = 1000;
+const DECODERS = 2;
+const STAGES = ["draw", "copy", "encode", "link", "decode"];
+
+const seconds = () => performance.now() / 1000;
+
+function add(parent, tag, className = "") {
+  const child = parent.appendChild(document.createElement(tag));
+  child.className = className;
+  return child;
+}
+
+const rate = (fps) => fps.toLocaleString("en", { maximumFractionDigits: fps < 10 ? 1 : 0 });
+
+function duration(time) {
+  if (time < 1e-3) return `${(time * 1e6).toFixed(time < 1e-5 ? 1 : 0)} µs`;
+  return `${(time * 1e3).toFixed(time < 1e-2 ? 1 : 0)} ms`;
+}
+
+class Readout {
+  constructor(parent, stage) {
+    const top = add(parent, "div", "gpulab-rates");
+    this.names = [stage, ...STAGES.slice(1)];
+    this.kernel = add(top, "span", "gpulab-kernel-fps");
+    this.painted = add(top, "span", "gpulab-painted-fps");
+    this.plot = add(top, "canvas", "gpulab-history");
+    this.plot.title = "The last 20 seconds of both rates, each from zero to its own peak";
+    this.kernel.title = "Frames a second that the device could draw: 1 / its time for one";
+    this.painted.title = "New frames a second that this browser has put on the canvas";
+    this.caption = add(parent, "div", "gpulab-caption");
+    const bar = add(parent, "div", "gpulab-bar");
+    const legend = add(parent, "div", "gpulab-legend");
+    this.parts = STAGES.map((name) => add(bar, "span", `gpulab-${name}`));
+    this.labels = STAGES.map((name) => add(legend, "span", `gpulab-${name}`));
+    this.history = [];
+    this.stages = [];
+  }
+
+  show(frame, paintedFps, decodeSeconds) {
+    if (frame.stages) this.stages = frame.stages;
+    const paintedText = frame.last ? "paused" : `${rate(paintedFps)} FPS painted`;
+    const kernelFps = this.stages.length ? 1 / Math.max(this.stages[0], 1e-7) : null;
+    this.kernel.textContent = `${kernelFps ? rate(kernelFps) : "–"} FPS ${this.names[0]}`;
+    this.painted.textContent = paintedText;
+    const facts = [frame.device, frame.size.join(" × "), frame.form, `t = ${frame.t.toFixed(2)}`];
+    this.caption.textContent = facts.join(" · ");
+    if (!kernelFps) return;
+    [...this.stages, decodeSeconds].forEach((time, i) => {
+      this.parts[i].style.flexGrow = time * 1e6;
+      this.labels[i].textContent = `${this.names[i]} ${duration(time)}`;
+    });
+    if (frame.last) return;
+    if (this.history.push([kernelFps, paintedFps]) > HISTORY) this.history.shift();
+    this.drawHistory();
+  }
+
+  drawHistory() {
+    const width = (this.plot.width = this.plot.clientWidth * devicePixelRatio);
+    const height = (this.plot.height = this.plot.clientHeight * devicePixelRatio);
+    const pen = this.plot.getContext("2d");
+    pen.lineWidth = 1.5 * devicePixelRatio;
+    [this.kernel, this.painted].forEach((label, series) => {
+      const values = this.history.map((sample) => sample[series]);
+      const top = Math.max(...values, 1) * (series ? 1.6 : 1.1); // apart, when both are steady
+      pen.strokeStyle = getComputedStyle(label).color;
+      pen.beginPath();
+      values.forEach((value, i) => {
+        pen.lineTo(width * (1 - (values.length - 1 - i) / (HISTORY - 1)), height * (1 - value / top));
+      });
+      pen.stroke();
+    });
+  }
+}
+
+class Screen {
+  constructor(model, el) {
+    this.model = model;
+    this.setup = model.get("setup");
+    el.classList.add("gpulab-screen");
+    this.canvas = add(el, "canvas", "gpulab-picture");
+    this.surface = this.canvas.getContext("bitmaprenderer");
+    this.fit(this.setup.size);
+    this.error = add(el, "pre", "gpulab-error");
+    this.readout = new Readout(el, this.setup.stage);
+
+    this.viewer = Math.random().toString(36).slice(2);
+    this.inView = this.visible = this.settled = false;
+    this.arrivals = []; // not yet reported
+    this.waiting = null; // the newest frame that no decoder was free for
+    this.decoding = this.newest = this.animation = this.decodeSeconds = 0;
+    this.decoded = [];
+    this.paintTimes = [];
+    this.reportedAt = this.shownAt = -Infinity;
+  }
+
+  fit([width, height]) {
+    this.canvas.style.setProperty("--width", width);
+    this.canvas.style.setProperty("--height", height);
+  }
+
+  receive(frame, [picture]) {
+    if (!this.visible) return void (this.settled = false); // another view's, and now ahead of ours
+    this.arrivals.push([frame.number, seconds()]);
+    this.settled = Boolean(frame.last);
+    if (picture) this.waiting = { frame, picture };
+    this.decode();
+    this.schedule();
+  }
+
+  async decode() {
+    if (!this.waiting || this.decoding === DECODERS) return;
+    const { frame, picture } = this.waiting;
+    const began = seconds();
+    this.waiting = null;
+    this.decoding++;
+    try {
+      const bitmap = await createImageBitmap(new Blob([picture]));
+      if (!frame.last) this.decodeSeconds += 0.1 * (seconds() - began - this.decodeSeconds);
+      if (frame.number < this.newest) return bitmap.close();
+      this.newest = frame.number;
+      // One spare frame smooths out uneven arrivals. More would be a backlog.
+      if (this.decoded.push({ frame, bitmap }) > 2) this.decoded.shift().bitmap.close();
+      this.schedule();
+    } finally {
+      this.decoding--;
+      this.decode();
+    }
+  }
+
+  schedule() {
+    this.animation ||= requestAnimationFrame(() => this.animate());
+  }
+
+  animate() {
+    const now = seconds();
+    this.animation = 0;
+    if (this.decoded.length) this.paint(this.decoded.shift(), now);
+    if (this.pointer) this.model.send({ pointer: this.pointer });
+    this.pointer = null;
+    if (this.arrivals.length && now - this.reportedAt >= this.setup.reportSeconds) this.report();
+    if (this.decoded.length || this.arrivals.length) this.schedule();
+  }
+
+  paint({ frame, bitmap }, now) {
+    if (this.canvas.width !== bitmap.width) this.canvas.width = bitmap.width;
+    if (this.canvas.height !== bitmap.height) this.canvas.height = bitmap.height;
+    this.surface.transferFromImageBitmap(bitmap);
+    this.paintTimes.push(now);
+    const changed = frame.last || frame.device !== this.frame?.device || this.frame.last;
+    if (String(frame.size) !== String(this.frame?.size)) this.fit(frame.size);
+    this.frame = frame;
+    if (changed || now - this.shownAt > READOUT_MS / 1000) this.showFigures(now);
+  }
+
+  paintedFps(now) {
+    const times = this.paintTimes;
+    while (times.length > 2 && times[0] < now - 1) times.shift();
+    // Up to now rather than to the last paint, so that a stall shows.
+    return times.length < 2 ? 0 : (times.length - 1) / (now - times[0]);
+  }
+
+  showFigures(now) {
+    this.shownAt = now;
+    this.readout.show(this.frame, this.paintedFps(now), this.decodeSeconds);
+  }
+
+  report() {
+    const now = (this.reportedAt = seconds());
+    this.model.send({
+      viewer: this.viewer,
+      visible: this.visible,
+      settled: this.settled,
+      now,
+      arrivals: this.arrivals.splice(0),
+      width: this.canvas.clientWidth * devicePixelRatio,
+      decode: this.decodeSeconds,
+    });
+  }
+
+  heartbeat() {
+    const now = seconds();
+    if (!this.visible || this.settled || this.model.get("error")) return;
+    if (now - this.reportedAt > HEARTBEAT_MS / 2000) this.report();
+    if (this.frame && now - this.shownAt > HEARTBEAT_MS / 1000) this.showFigures(now);
+  }
+
+  see(inView = this.inView) {
+    this.inView = inView;
+    const visible = inView && !document.hidden;
+    if (visible === this.visible) return;
+    this.visible = visible;
+    this.paintTimes = [];
+    this.report();
+  }
+
+  point(event) {
+    const box = this.canvas.getBoundingClientRect();
+    const across = (event.clientX - box.left) / box.width;
+    const down = (event.clientY - box.top) / box.height;
+    if (event.type === "pointerdown") this.canvas.setPointerCapture(event.pointerId);
+    this.pointer = [across, down, Boolean(event.buttons & 1)];
+    this.schedule();
+  }
+}
+
+function render({ model, el }) {
+  const screen = new Screen(model, el);
+  const listening = new AbortController();
+  const listen = (target, type, handler) => {
+    target.addEventListener(type, handler, { signal: listening.signal });
+  };
+  const receive = (frame, buffers) => screen.receive(frame, buffers ?? []);
+  const showError = () => (screen.error.textContent = model.get("error"));
+  const watcher = new IntersectionObserver((entries) => screen.see(entries.at(-1).isIntersecting));
+  const heartbeat = setInterval(() => screen.heartbeat(), HEARTBEAT_MS);
+
+  model.on("msg:custom", receive);
+  model.on("change:error", showError);
+  showError();
+  watcher.observe(screen.canvas);
+  listen(document, "visibilitychange", () => screen.see());
+  listen(window, "pagehide", () => screen.see(false));
+  if (screen.setup.mouse) {
+    screen.canvas.classList.add("gpulab-pointable");
+    for (const type of ["pointerdown", "pointermove", "pointerup"]) {
+      listen(screen.canvas, type, (event) => screen.point(event));
+    }
+  }
+
+  return () => {
+    listening.abort();
+    watcher.disconnect();
+    clearInterval(heartbeat);
+    cancelAnimationFrame(screen.animation);
+    model.off("msg:custom", receive);
+    model.off("change:error", showError);
+    screen.see(false);
+  };
+}
+
+export default { render };

@@ -1,0 +1,228 @@
+"""The live view: a picture, its controls and its figures, as one widget."""
+
+import base64
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import anywidget
+import ipywidgets
+import traitlets
+from IPython.display import DisplayHandle, display
+
+from gpulab.backends import discovery
+from gpulab.backends.contract import Device
+from gpulab.errors import ArgumentError
+from gpulab.images.parameters import Mouse, check_mouse, check_size, check_values, real_number
+from gpulab.images.shaders import NO_VALUES, Shader
+from gpulab.images.sources import FunctionSource, Request, ShaderSource, Source
+from gpulab.widgets import host
+from gpulab.widgets.controls import make_input
+from gpulab.widgets.link import FASTEST_FRAME, REPORT_SECONDS
+from gpulab.widgets.player import Listener, Player, still_picture
+
+DEFAULT_SIZE = (960, 540)
+SIZES = {(480, 270), (640, 640), DEFAULT_SIZE, (960, 960), (1920, 1080), (3840, 2160)}
+
+
+def _asset(name: str) -> str:
+    return Path(__file__).with_name(name).read_text(encoding="utf-8")
+
+
+class Screen(anywidget.AnyWidget):  # type: ignore[misc]
+    """The canvas and the readout. Frames and reports travel as custom messages."""
+
+    _esm, _css = _asset("screen.js"), _asset("screen.css")
+    setup = traitlets.Dict().tag(sync=True)
+    error = traitlets.Unicode().tag(sync=True)
+
+
+class LiveView(ipywidgets.HBox):  # type: ignore[misc]
+    """Made by `gpulab.live`. `controls` maps each parameter's name to its widget."""
+
+    def __init__(self, source: Source, request: Request, playing: bool) -> None:
+        self._source = source
+        try:  # before any widget exists, so that a mistake raises in the cell and leaves nothing
+            first = source.draw(request)
+        finally:
+            source.release()
+        self._still, self._still_output = still_picture(first), None
+        setup = {
+            "size": first.pixels.shape[1::-1],
+            "stage": source.stage,
+            "mouse": "mouse" in source.takes,
+            "reportSeconds": REPORT_SECONDS,
+        }
+        self.screen = Screen(setup=setup)
+        self._player = Player(source, request, Listener(self.screen.send, self._fail, self._keep))
+        self._pointer: tuple[float, float, bool] | None = None
+        self._inputs = {n: make_input(c, request.values[n]) for n, c in source.controls.items()}
+        self.controls = {name: each.widget for name, each in self._inputs.items()}
+        panel = ipywidgets.VBox([*self.controls.values(), *self._make_transport(request)])
+        super().__init__([self.screen, panel])
+        self.add_class("gpulab-live")
+        panel.add_class("gpulab-panel")
+        for each in self._inputs.values():
+            for part in each.parts:
+                part.observe(self._on_control, "value")
+        self.screen.on_msg(self._on_message)
+        for widget in _family(self):
+            host.answer_while_cells_run(widget)
+        host.close_with_cell(self.close)
+        self._play_button.value = playing
+
+    def _make_transport(self, request: Request) -> list[Any]:
+        self._play_button = ipywidgets.ToggleButton(description="Play", icon="play")
+        self._play_button.observe(self._on_play, "value")
+        step = ipywidgets.Button(description="Step", icon="step-forward")
+        step.on_click(lambda _: self.step())
+        self.speed = ipywidgets.FloatLogSlider(1, min=-1.5, max=1.5, step=0.05, description="speed")
+        self.speed.observe(lambda change: setattr(self._player, "speed", change.new), "value")
+        rows = [ipywidgets.HBox([self._play_button, step]).add_class("gpulab-buttons"), self.speed]
+        options = {
+            "size": [("{} × {}".format(*size), size) for size in sorted(SIZES | {request.size})],
+            "device": [(str(each), each.id) for each in discovery.python_devices()],
+        }
+        chosen = {"size": request.size, "device": request.device.id}
+        self.menus = {
+            name: ipywidgets.Dropdown(options=options[name], value=chosen[name], description=name)
+            for name in options
+            if name in self._source.takes
+        }
+        for menu in self.menus.values():
+            menu.observe(self._on_menu, "value")
+        return [*rows, *self.menus.values()]
+
+    @property
+    def t(self) -> float:
+        """The time of the latest frame. Set it to jump."""
+        return self._player.request.t
+
+    @t.setter
+    def t(self, value: float) -> None:
+        self._change(t=real_number("t", value))
+
+    @property
+    def playing(self) -> bool:
+        return self._player.playing
+
+    @property
+    def error(self) -> BaseException | None:
+        """What stopped the view, until a control changes or it plays again."""
+        return self._player.error
+
+    def play(self) -> None:
+        self._play_button.value = True
+
+    def pause(self) -> None:
+        self._play_button.value = False
+
+    def step(self) -> None:
+        """Pause, and move on by one frame."""
+        self.pause()
+        self.t += self.speed.value * FASTEST_FRAME
+
+    def close(self) -> None:
+        """Stop for good, and take the widget off the page."""
+        if self.comm is not None:
+            host.forget(self.close)
+            self._player.close()
+            for widget in list(_family(self)):
+                ipywidgets.Widget.close(widget)
+
+    def _change(self, **changes: Any) -> None:
+        self.screen.error = ""
+        self._player.change(**changes)
+
+    def _mouse(self, size: tuple[int, int]) -> Mouse:
+        if self._pointer is None:
+            return check_mouse(None, size)
+        across, down, pressed = self._pointer
+        return Mouse(across * size[0], down * size[1], pressed)
+
+    def _on_control(self, change: Any) -> None:
+        self._change(values={name: each.read() for name, each in self._inputs.items()})
+
+    def _on_menu(self, change: Any) -> None:
+        if change.owner is self.menus.get("size"):
+            self._change(size=change.new, mouse=self._mouse(change.new))
+        else:
+            self._change(device=discovery.device(change.new))
+
+    def _on_play(self, change: Any) -> None:
+        label = "Pause" if change.new else "Play"
+        self._play_button.description, self._play_button.icon = label, label.lower()
+        if change.new:
+            self.screen.error = ""
+        self._player.set_playing(change.new)
+
+    def _on_message(self, screen: Screen, message: Mapping[str, Any], buffers: Any) -> None:
+        if "pointer" in message:
+            self._pointer = message["pointer"]
+            self._change(mouse=self._mouse(self._player.request.size))
+        else:
+            self._player.hear(message)
+
+    def _fail(self, text: str) -> None:
+        self.pause()
+        self.screen.error = text
+
+    def _keep(self, still: bytes) -> None:
+        self._still = still
+        if self._still_output:
+            self._still_output.update(self._still_bundle(), raw=True)
+
+    def _still_bundle(self) -> dict[str, str]:
+        return {"image/jpeg": base64.b64encode(self._still).decode(), "text/plain": repr(self)}
+
+    def __repr__(self) -> str:
+        return f"<LiveView of {self._source.name}>"
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
+        live = super()._repr_mimebundle_(**options) if self.comm is not None else {}
+        return {**live, **self._still_bundle()}
+
+    def _ipython_display_(self) -> None:
+        bundle = self._repr_mimebundle_()
+        if host.needs_separate_still() and self.comm is not None:
+            self._still_output = DisplayHandle()  # screen.css hides it while the view is there
+            self._still_output.display(self._still_bundle(), raw=True)
+            del bundle["image/jpeg"]
+        display(bundle, raw=True)
+
+
+def _family(widget: Any) -> Iterator[Any]:
+    """A widget and all that it is made of. ipywidgets keeps each alive until it is closed."""
+    yield widget
+    for part in (*getattr(widget, "children", ()), *map(widget._trait_values.get, ("layout", "style"))):
+        if part is not None:
+            yield from _family(part)
+
+
+def live(
+    source: Shader | Callable[..., Any],
+    /,
+    size: tuple[int, int] = DEFAULT_SIZE,
+    *,
+    t: float = 0.0,
+    device: str | Device | None = None,
+    playing: bool = True,
+    controls: Mapping[str, Any] = NO_VALUES,
+    **values: Any,
+) -> LiveView:
+    """Play a shader, or any function that takes the time in seconds and returns an image.
+
+    Other keywords, and `controls`, give the controls' first values.
+    """
+    frames = ShaderSource(source) if isinstance(source, Shader) else FunctionSource(source)
+    if device is not None and "device" not in frames.takes:
+        raise ArgumentError(f"device= is for shaders. {frames.name} chooses where it runs.")
+    size = check_size(size, frames.controls)
+    request = Request(
+        real_number("t", t),
+        size,
+        discovery.device(device if "device" in frames.takes else "cpu"),
+        check_mouse(None, size),
+        check_values(frames.controls, {**controls, **values}),
+    )
+    return LiveView(frames, request, bool(playing))

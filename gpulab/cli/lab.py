@@ -63,5 +63,10 @@ def start_lab(folder: Path, jupyter_arguments: Sequence[str]) -> None:
 
     from jupyterlab.labapp import LabApp
 
-    start = [f"--LabApp.default_url=/lab/tree/{notebooks[0].name}"] * first_visit
-    LabApp.launch_instance([f"--ServerApp.root_dir={folder}", *start, *jupyter_arguments])
+    settings = [
+        f"--ServerApp.root_dir={folder}",
+        "--ServerApp.kernel_websocket_connection_class=gpulab.cli.connection.PromptConnection",
+    ]
+    if first_visit:
+        settings.append(f"--LabApp.default_url=/lab/tree/{notebooks[0].name}")
+    LabApp.launch_instance([*settings, *jupyter_arguments])

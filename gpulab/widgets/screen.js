@@ -5,6 +5,9 @@ const HISTORY = 80; // readout updates in the plot
 const READOUT_MS = 250;
 const HEARTBEAT_MS = 1000;
 const DECODERS = 2;
+// Frames may arrive in bursts, so a few can wait their turn. More would be a backlog.
+const MOST_WAITING = 4;
+const DRAIN_AFTER = 12; // paints in a row with a frame to spare: then it only adds delay
 const STAGES = ["draw", "copy", "encode", "link", "decode"];
 
 const seconds = () => performance.now() / 1000;
@@ -91,9 +94,8 @@ class Screen {
     this.viewer = Math.random().toString(36).slice(2);
     this.inView = this.visible = this.settled = false;
     this.arrivals = []; // not yet reported
-    this.waiting = null; // the newest frame that no decoder was free for
-    this.decoding = this.newest = this.animation = this.decodeSeconds = 0;
-    this.decoded = [];
+    this.waiting = []; // oldest first; each gets a bitmap once it is decoded
+    this.decoding = this.paintsWithSpare = this.animation = this.decodeSeconds = 0;
     this.paintTimes = [];
     this.reportedAt = this.shownAt = -Infinity;
   }
@@ -107,26 +109,29 @@ class Screen {
     if (!this.visible) return void (this.settled = false); // another view's, and now ahead of ours
     this.arrivals.push([frame.number, seconds()]);
     this.settled = Boolean(frame.last);
-    if (picture) this.waiting = { frame, picture };
+    if (picture && this.waiting.push({ frame, picture }) > MOST_WAITING) this.dropOne();
     this.decode();
     this.schedule();
   }
 
+  dropOne() {
+    // Not one that is being decoded, or a slow decoder would never get a frame painted.
+    const at = this.waiting.findIndex((each) => each.bitmap || each.picture);
+    this.waiting.splice(at, 1)[0].bitmap?.close();
+    this.paintsWithSpare = 0;
+  }
+
   async decode() {
-    if (!this.waiting || this.decoding === DECODERS) return;
-    const { frame, picture } = this.waiting;
-    const began = seconds();
-    this.waiting = null;
+    const next = this.waiting.find((each) => each.picture);
+    if (!next || this.decoding === DECODERS) return;
+    const [blob, began] = [new Blob([next.picture]), seconds()];
+    next.picture = null;
     this.decoding++;
     try {
-      const bitmap = await createImageBitmap(new Blob([picture]));
-      if (!frame.last) this.decodeSeconds += 0.1 * (seconds() - began - this.decodeSeconds);
-      if (frame.number < this.newest) return bitmap.close();
-      this.newest = frame.number;
-      // One spare frame smooths out uneven arrivals. More would be a backlog.
-      if (this.decoded.push({ frame, bitmap }) > 2) this.decoded.shift().bitmap.close();
-      this.schedule();
+      next.bitmap = await createImageBitmap(blob);
+      if (!next.frame.last) this.decodeSeconds += 0.1 * (seconds() - began - this.decodeSeconds);
     } finally {
+      if (!next.bitmap) this.waiting.splice(this.waiting.indexOf(next), 1);
       this.decoding--;
       this.decode();
     }
@@ -139,11 +144,15 @@ class Screen {
   animate() {
     const now = seconds();
     this.animation = 0;
-    if (this.decoded.length) this.paint(this.decoded.shift(), now);
+    if (this.waiting[0]?.bitmap) {
+      this.paintsWithSpare = this.waiting[1]?.bitmap ? this.paintsWithSpare + 1 : 0;
+      if (this.paintsWithSpare > DRAIN_AFTER) this.dropOne();
+      this.paint(this.waiting.shift(), now);
+    }
     if (this.pointer) this.model.send({ pointer: this.pointer });
     this.pointer = null;
     if (this.arrivals.length && now - this.reportedAt >= this.setup.reportSeconds) this.report();
-    if (this.decoded.length || this.arrivals.length) this.schedule();
+    if (this.waiting.length || this.arrivals.length) this.schedule();
   }
 
   paint({ frame, bitmap }, now) {

@@ -6,6 +6,12 @@ import gpulab
 
 
 @gpulab.shader
+def stripes(y, t, width):
+    """The wave with no direction, so that its sine is needed once a row."""
+    return abs(math.sin(4 * math.pi * y / width + t))
+
+
+@gpulab.shader
 def ripple(x, y, t, width, height):
     d = math.hypot(x - width / 2, y - height / 2)
     return (128 + 127 * math.cos(d / 10 - t / 7) / (d / 10 + 1)) / 255

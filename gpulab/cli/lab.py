@@ -19,8 +19,17 @@ def shipped_notebooks() -> list[Path]:
     return sorted(folder.glob("*.ipynb"))
 
 
-def _digest(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
+def _without_outputs(notebook: Path) -> bytes:
+    """The stored outputs are there for the tests, and tell of another machine's devices."""
+    contents = json.loads(notebook.read_bytes())
+    for cell in contents["cells"]:
+        if cell["cell_type"] == "code":
+            cell.update(outputs=[], execution_count=None)
+    return json.dumps(contents, indent=1, ensure_ascii=False).encode() + b"\n"
+
+
+def _digest(contents: bytes) -> str:
+    return hashlib.sha256(contents).hexdigest()
 
 
 def _write_whole(path: Path, contents: bytes) -> None:
@@ -38,13 +47,13 @@ def copy_notebooks(notebooks: Sequence[Path], folder: Path) -> list[str]:
         copied = {}
     kept = []
     for notebook in notebooks:
-        copy, shipped = folder / notebook.name, _digest(notebook)
-        present = _digest(copy) if copy.exists() else None
+        copy, contents = folder / notebook.name, _without_outputs(notebook)
+        shipped, present = _digest(contents), _digest(copy.read_bytes()) if copy.exists() else None
         if present not in (None, shipped, copied.get(copy.name)):
             kept += [copy.name] * (copied.get(copy.name) != shipped)
             continue
         if present != shipped:
-            _write_whole(copy, notebook.read_bytes())
+            _write_whole(copy, contents)
         copied[copy.name] = shipped
     _write_whole(folder / RECORD, json.dumps(copied, indent=2).encode())
     return kept

@@ -25,7 +25,9 @@ VIEWERS = {
 
 def observe(lab: Lab, call: str, link: SlowLink | None) -> dict:
     project = str(Path(__file__).parents[1])
-    lab.new_notebook(f"import sys; sys.path.append({project!r})\nfrom benchmarks.scenes import *\n{call}")
+    lab.new_notebook(
+        f"import sys; sys.path.append({project!r})\nfrom benchmarks.scenes import *\n{call}"
+    )
     lab.run()
     lab.wait("readStamp() && panel.node.querySelector('.noUi-target')")
     if link:
@@ -56,6 +58,8 @@ def main() -> None:
                     fps = np.median([run["fps"] for run in runs])
                     waits = np.percentile([ms for run in runs for ms in run["latencies"]], [50, 95])
                     where = "50 ms, 20 Mbit/s" if shape else "local"
-                    rows.append([scene, where, viewer, f"{fps:.1f}", *(f"{ms:.0f}" for ms in waits)])
+                    rows.append(
+                        [scene, where, viewer, f"{fps:.1f}", *(f"{ms:.0f}" for ms in waits)]
+                    )
     head = ["Picture", "Link", "Viewer", "Painted FPS", "Slider to pixel, ms", "95th percentile"]
     print_table(f"Kernel, server and Chromium all on {gpulab.device('cpu')}", head, rows)

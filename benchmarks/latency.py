@@ -37,7 +37,9 @@ def waits(device: gpulab.Device) -> dict[str, str]:
     first_frame = f"import gpulab; gpulab.wave.render(device={device.id!r})"
     command = "-m", "gpulab", "wave", "--device", device.id
     return {
-        "New process: `import gpulab`": median_ms(partial(in_new_process, "-c", "import gpulab"), 5),
+        "New process: `import gpulab`": median_ms(
+            partial(in_new_process, "-c", "import gpulab"), 5
+        ),
         "New process: first frame": median_ms(partial(in_new_process, "-c", first_frame), 2),
         "`gpulab wave`": median_ms(partial(in_new_process, *command), 1),
         "Edited ripple: first frame": median_ms(partial(edited, ripple), 5),

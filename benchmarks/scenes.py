@@ -11,7 +11,10 @@ from IPython.display import display
 import gpulab
 from benchmarks.formulas import ripple
 
-SIDE, CELL = 960, 32  # the stamp is a row of cells: 12 bits of time, 8 of the slider, 6 of their sum
+SIDE, CELL = (
+    960,
+    32,
+)  # the stamp is a row of cells: 12 bits of time, 8 of the slider, 6 of their sum
 
 
 def _escape_times() -> np.ndarray:

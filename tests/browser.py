@@ -91,7 +91,9 @@ class Page:
         return reply.get("result", {})
 
     def js(self, code):
-        reply = self.call("Runtime.evaluate", expression=code, awaitPromise=True, returnByValue=True)
+        reply = self.call(
+            "Runtime.evaluate", expression=code, awaitPromise=True, returnByValue=True
+        )
         if "exceptionDetails" in reply:
             raise RuntimeError(reply["result"].get("description"))
         return reply.get("result", {}).get("value")
@@ -173,8 +175,9 @@ class Lab(Page):
     def python(self, expression):
         """Evaluate in the notebook's kernel, outside any cell."""
         request = {"code": "", "silent": True, "user_expressions": {"it": expression}}
-        answer = self.js(f"""panel.sessionContext.session.kernel.requestExecute({json.dumps(request)})
-          .done.then((reply) => reply.content.user_expressions.it)""")
+        answer = self.js(f"""panel.sessionContext.session.kernel
+          .requestExecute({json.dumps(request)}).done
+          .then((reply) => reply.content.user_expressions.it)""")
         assert answer["status"] == "ok", answer
         return eval(answer["data"]["text/plain"])
 

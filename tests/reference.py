@@ -13,7 +13,14 @@ def python_frame(function, t, size, mouse=None, **controls):
     mouse = mouse or gpulab.Mouse(width / 2, height / 2)
     frame = np.ones((height, width, 4))
     for y, x in np.ndindex(height, width):
-        known = dict(x=float(x), y=float(y), t=t, width=width, height=height, mouse=mouse)
+        known = {
+            "x": float(x),
+            "y": float(y),
+            "t": t,
+            "width": width,
+            "height": height,
+            "mouse": mouse,
+        }
         colour = function(**{name: known[name] for name in names if name in known}, **controls)
         frame[y, x, : max(np.size(colour), 3)] = colour
     return (255 * np.nan_to_num(frame, nan=0).clip(0, 1)).astype(np.uint8)

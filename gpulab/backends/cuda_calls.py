@@ -54,4 +54,6 @@ def launch_and_wait_for_each(
     handles = config.getPtr(), int(function), pointers, int(config.hStream)
     status, launched = _compiled_loop()(*handles, slot, values)
     if status:
-        raise driver_error("cuda", status, "cuStreamSynchronize" if launched else "cuLaunchKernelEx")
+        raise driver_error(
+            "cuda", status, "cuStreamSynchronize" if launched else "cuLaunchKernelEx"
+        )

@@ -65,7 +65,9 @@ def _parser() -> argparse.ArgumentParser:
 
     wave = commands.add_parser("wave", help="time the wave's frame loop")
     wave.set_defaults(report=_wave)
-    wave.add_argument("--device", help="such as cpu or cuda:0 (default: GPULAB_DEVICE, or the best)")
+    wave.add_argument(
+        "--device", help="such as cpu or cuda:0 (default: GPULAB_DEVICE, or the best)"
+    )
     wave.add_argument("--size", type=_size, default="960x960", help="default: %(default)s")
     wave.add_argument("--frames", type=_count, default=1000, help="default: %(default)s")
     wave.add_argument(

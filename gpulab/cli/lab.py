@@ -15,7 +15,9 @@ RECORD = ".gpulab-copies.json"  # the SHA-256 of each notebook as it was copied
 def shipped_notebooks() -> list[Path]:
     """A wheel has them inside the package, a checkout beside it."""
     package = Path(__file__).parents[1]
-    folder = package / "notebooks" if (package / "notebooks").is_dir() else package.parent / "notebooks"
+    folder = (
+        package / "notebooks" if (package / "notebooks").is_dir() else package.parent / "notebooks"
+    )
     return sorted(folder.glob("*.ipynb"))
 
 

@@ -109,7 +109,7 @@ def _sync_loop(make_canvas: CanvasMaker, frames: int, stopwatch: Stopwatch) -> T
         canvas.launch.run_each(canvas.time, times[first : first + stretch])
     seconds = time.perf_counter() - began
     # Time stamps would slow the loop above, so a sample of its frames is drawn again with them.
-    sample = times[::-max(frames // DEVICE_SAMPLES, min(frames // 5, 10), 1)][::-1]
+    sample = times[:: -max(frames // DEVICE_SAMPLES, min(frames // 5, 10), 1)][::-1]
     return seconds, [stopwatch.draw(canvas, t) for t in sample.tolist()], canvas
 
 

@@ -14,7 +14,7 @@ _JPEG_LAYOUTS = {1: "GRAY", 3: "RGB", 4: "RGBX"}
 
 
 def _image(frame: Frame, mode: str) -> Image.Image:
-    return Image.frombuffer(mode, frame.pixels.shape[1::-1], frame.pixels.data, "raw", mode, 0, 1)
+    return Image.frombuffer(mode, frame.pixels.shape[1::-1], frame.pixels, "raw", mode, 0, 1)
 
 
 def to_jpeg(frame: Frame, quality: int, shrink: int = 1) -> bytes:

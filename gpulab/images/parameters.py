@@ -154,8 +154,16 @@ class Control:
                 reach = 1 if largest == 0 or 0.1 <= largest < 1 else min(4 * largest, LARGEST_FLOAT)
             declared = Slider(-reach if min(defaults) < 0 or largest == 0 else 0, reach)
         low, high = min(declared.min, *values), max(declared.max, *values)
-        fine = 10.0 ** math.floor(math.log10((high - low) / 100))
-        step = declared.step or (1 if self.kind == "int" else fine)
+        if self.kind == "int":
+            return Slider(
+                math.ceil(low), math.floor(high), math.ceil(declared.step or 1), declared.unit
+            )
+        step = 10.0 ** math.floor(math.log10((high - low) / 100))
+        if any(
+            not math.isclose(round((value - low) / step) * step + low, value) for value in values
+        ):
+            step = float(f"{step / 10:.0e}")
+        step = declared.step or step
         return Slider(low, high, step, declared.unit, declared.log and low > 0)
 
 

@@ -77,7 +77,11 @@ class Shader:
         """
         t, size = real_number("t", t), check_size(size, self.controls)
         values = check_values(self.controls, {**controls, **values})
-        pointer, chosen, formula = check_mouse(mouse, size), discovery.device(device), self.formula()
+        pointer, chosen, formula = (
+            check_mouse(mouse, size),
+            discovery.device(device),
+            self.formula(),
+        )
         formula.kernel_for(chosen)
         with chosen.use() as queue:
             canvas = Canvas(formula, chosen, queue, size)

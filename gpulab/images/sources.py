@@ -107,14 +107,16 @@ class FunctionSource(Source):
             if parameter is self._time or parameter.kind.name.startswith("VAR_"):
                 continue
             if parameter.default is parameter.empty:
-                raise ArgumentTypeError(f"{self.name}'s parameter {parameter.name} needs a default.")
+                raise ArgumentTypeError(
+                    f"{self.name}'s parameter {parameter.name} needs a default."
+                )
             with suppress(ArgumentTypeError):  # such as an array: it keeps its default
                 self.controls[parameter.name] = control_for(parameter)
         self.takes = {"mouse" if name == "mouse" else "size" for name in self._supplied}
 
     def _call(self, request: Request) -> Any:
         known = {"width": request.size[0], "height": request.size[1], "mouse": request.mouse}
-        keywords = {**{name: known[name] for name in self._supplied}, **request.values}
+        keywords = {name: known[name] for name in self._supplied} | dict(request.values)
         if self._time is None:
             return self._function(**keywords)
         if self._time.kind in (self._time.POSITIONAL_OR_KEYWORD, self._time.KEYWORD_ONLY):

@@ -24,20 +24,30 @@ def _single(widget: Any) -> Input:
     return Input(widget, [widget], lambda: widget.value)
 
 
-def _slider(control: Control, value: float, label: str) -> Any:
+def _snapped(value: float, low: float, step: float) -> float:
+    return low + step * math.floor((value - low) / step + 0.5)
+
+
+def _slider(control: Control, value: float, label: str) -> Input:
     span = control.range_for(value)
     assert span.step
     label = f"{label} ({span.unit})" if span.unit else label
     common = {"value": value, "description": label, "tooltip": label}
-    if span.log and control.kind != "int":
-        low, high = math.log10(span.min), math.log10(span.max)
-        return ipywidgets.FloatLogSlider(min=low, max=high, step=(high - low) / 200, **common)
-    common |= {"min": span.min, "max": span.max}
+    start = _snapped(value, span.min, span.step)
     if control.kind == "int":
-        return ipywidgets.IntSlider(step=max(round(span.step), 1), **common)
-    decimals = next((places for places in range(6) if round(span.step, places) == span.step), None)
-    digits = ".3g" if decimals is None or span.step > 1e3 else f".{decimals}f"
-    return ipywidgets.FloatSlider(step=span.step, readout_format=digits, **common)
+        slider = ipywidgets.IntSlider(min=span.min, max=span.max, step=span.step, **common)
+    elif span.log:
+        low, high = math.log10(span.min), math.log10(span.max)
+        slider = ipywidgets.FloatLogSlider(min=low, max=high, step=(high - low) / 200, **common)
+        start = 10 ** _snapped(math.log10(value), low, slider.step)
+    else:
+        places = next((n for n in range(6) if round(span.step, n) == span.step), None)
+        common["readout_format"] = ".3g" if places is None or span.step > 1e3 else f".{places}f"
+        slider = ipywidgets.FloatSlider(min=span.min, max=span.max, step=span.step, **common)
+    # The browser moves the handle to the nearest step at once. That notch keeps the first value.
+    return Input(
+        slider, [slider], lambda: value if math.isclose(slider.value, start) else slider.value
+    )
 
 
 def _color_picker(name: str, value: tuple[float, ...]) -> Input:
@@ -58,10 +68,15 @@ def make_input(control: Control, value: Any) -> Input:
         case "bool":
             return _single(ipywidgets.Checkbox(value=value, description=name))
         case "choice":
-            return _single(ipywidgets.Dropdown(options=control.options, value=value, description=name))
+            return _single(
+                ipywidgets.Dropdown(options=control.options, value=value, description=name)
+            )
         case "color":
             return _color_picker(name, value)
         case "tuple":
             sliders = [_slider(control, part, f"{name}[{at}]") for at, part in enumerate(value)]
-            return Input(ipywidgets.VBox(sliders), sliders, lambda: tuple(s.value for s in sliders))
-    return _single(_slider(control, value, name))
+            widgets = [slider.widget for slider in sliders]
+            return Input(
+                ipywidgets.VBox(widgets), widgets, lambda: tuple(s.read() for s in sliders)
+            )
+    return _slider(control, value, name)

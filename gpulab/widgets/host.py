@@ -1,47 +1,82 @@
 """What the live view must know about IPython, ipykernel and JupyterLab."""
 
+import asyncio
 import os
+import threading
 from collections.abc import Callable
 from typing import Any
 
 from IPython.core.getipython import get_ipython
 
 _closers: dict[Callable[[], None], str] = {}
+_subshell: str | None = None
+_running_cell: dict[str, Any] | None = None  # its execute request
+_status_lock = threading.Lock()
 
 
-def _shell() -> Any:
-    return get_ipython()  # type: ignore[no-untyped-call]
-
-
-def _request_metadata() -> dict[str, Any]:
-    kernel = getattr(_shell(), "kernel", None)
-    return dict(kernel.get_parent().get("metadata") or {}) if kernel else {}
+def _kernel() -> Any:
+    return getattr(get_ipython(), "kernel", None)
 
 
 def close_with_cell(close: Callable[[], None]) -> None:
     """Call `close` when the running cell is run again, or once it has been deleted."""
-    if cell := _request_metadata().get("cellId"):
-        _shell().events.register("pre_run_cell", _close_outdated)  # it is registered only once
+    global _running_cell
+    request = _kernel().get_parent() if _kernel() else {}
+    if cell := request.get("metadata", {}).get("cellId"):
+        _kernel().shell.events.register("pre_run_cell", _before_cell)  # each registers only once
+        _kernel().shell.events.register("post_run_cell", _after_cell)
         _closers[close] = cell
+        if threading.current_thread() is threading.main_thread():
+            _running_cell = request
 
 
 def forget(close: Callable[[], None]) -> None:
     _closers.pop(close, None)
 
 
-def _close_outdated(info: Any) -> None:
-    outdated = {info.cell_id, *_request_metadata().get("deletedCells", ())}
+def _before_cell(info: Any) -> None:
+    global _running_cell
+    _running_cell = request = _kernel().get_parent()
+    outdated = {info.cell_id, *request.get("metadata", {}).get("deletedCells", ())}
     for close, cell in list(_closers.items()):
         if cell in outdated:
             close()
 
 
-def answer_while_cells_run(widget: Any) -> None:
-    """JupyterLab sends a widget's messages to a subshell, which is free while a cell runs.
+def _after_cell(result: Any) -> None:
+    global _running_cell
+    with _status_lock:
+        _running_cell = None
 
-    ipykernel redirects them to the shell that last used the comm: the busy one, at first.
+
+def stay_busy() -> None:
+    """The kernel calls itself idle after each widget message. If a cell is running, it is not."""
+
+    def correct() -> None:
+        with _status_lock:
+            if _running_cell:
+                _kernel()._publish_status("busy", "shell", _running_cell)
+
+    if _running_cell:
+        asyncio.get_running_loop().call_soon(correct)
+
+
+def answer_while_cells_run(widget: Any) -> None:
+    """Have a widget's messages handled on a subshell of gpulab's own, and not after the cell.
+
+    JupyterLab sends them to a subshell only if a setting says so, and even then ipykernel moves
+    them to whichever shell last used the comm. This replaces the hook by which it does that.
     """
-    widget.comm._reply_subshell_for = lambda data, requested: requested
+    widget.comm._reply_subshell_for = _own_subshell
+
+
+def _own_subshell(data: Any, requested: str | None) -> str | None:
+    """Called on the kernel's shell channel thread, the only one that may make subshells."""
+    global _subshell
+    manager = _kernel().shell_channel_thread.manager
+    if _subshell not in manager.list_subshell():
+        _subshell = manager._create_subshell()
+    return _subshell
 
 
 def needs_separate_still() -> bool:

@@ -21,6 +21,7 @@ SILENCE_SECONDS = 3.0
 # (shrink, JPEG quality), each about a fifth smaller than the one before.
 LADDER = [(1, 85), (1, 75), (1, 62), (1, 50), (1, 38), (1, 28), (2, 75), (2, 60), (2, 45)]
 LADDER += [(3, 65), (3, 45), (4, 55), (5, 50), (6, 50), (8, 50), (12, 50), (16, 50)]
+FIRST_RUNG = 6  # until the link has been measured, frames are small enough not to choke it
 
 
 @dataclass(frozen=True)
@@ -91,20 +92,22 @@ class Link:
 
 
 class Quality:
-    """Steps down the ladder as far as is needed at once, and back up one rung at a time."""
+    """Steps down the ladder as far as is needed at once, and back up with care."""
 
     def __init__(self) -> None:
-        self._rung, self._changed_at = 0, -math.inf
+        self._rung, self._changed_at = FIRST_RUNG, -math.inf
 
     @property
     def setting(self) -> tuple[int, int]:
         return LADDER[self._rung]
 
     def adapt(self, wire_seconds: float, now: float) -> None:
-        """Given the time that a frame at the present setting takes on the wire."""
+        """Given the time that a frame at the present setting takes on the wire, or 0 if unknown."""
         load = wire_seconds / WIRE_TIME
         if load > 1:
-            self._rung = min(self._rung + math.ceil(math.log(load, 1.5)), len(LADDER) - 1)
-            self._changed_at = now
-        elif load < 0.7 and self._rung and now - self._changed_at > max(load, 0.1):
-            self._rung, self._changed_at = self._rung - 1, now
+            step = math.ceil(math.log(load, 1.5))
+        elif 0 < load < 0.7 and now - self._changed_at > max(load, 0.1):
+            step = -3 if load < 0.25 else -1
+        else:
+            return
+        self._rung, self._changed_at = min(max(self._rung + step, 0), len(LADDER) - 1), now

@@ -20,7 +20,7 @@ from gpulab.widgets.link import Link, Quality
 
 SETTLE_SECONDS = 0.15  # without a change, before a paused view gets its lossless frame
 PING_SECONDS, STALLED_PING_SECONDS = 0.2, 1.0
-STILL_SIDE = 640
+STILL_SIDE, SMALLEST_SHRUNK_SIDE = 640, 64
 FIGURES_OVER = 15  # frames
 
 
@@ -167,6 +167,7 @@ class Player:
         self._frame = frame = self._source.draw(request)
         drawn, (shrink, quality) = time.monotonic(), self._quality.setting
         shrink *= max(int(frame.pixels.shape[1] / shown), 1) if shown else 1
+        shrink = min(shrink, max(max(frame.pixels.shape[:2]) // SMALLEST_SHRUNK_SIDE, 1))
         picture = to_jpeg(frame, quality, shrink)
         now = time.monotonic()
         with self._changed:

@@ -29,7 +29,7 @@ def _asset(name: str) -> str:
     return Path(__file__).with_name(name).read_text(encoding="utf-8")
 
 
-class Screen(anywidget.AnyWidget):  # type: ignore[misc]
+class Screen(anywidget.AnyWidget):
     """The canvas and the readout. Frames and reports travel as custom messages."""
 
     _esm, _css = _asset("screen.js"), _asset("screen.css")
@@ -46,7 +46,8 @@ class LiveView(ipywidgets.HBox):  # type: ignore[misc]
             first = source.draw(request)
         finally:
             source.release()
-        self._still, self._still_output = still_picture(first), None
+        self._still = still_picture(first)
+        self._still_output: DisplayHandle | None = None
         setup = {
             "size": first.pixels.shape[1::-1],
             "stage": source.stage,
@@ -157,6 +158,7 @@ class LiveView(ipywidgets.HBox):  # type: ignore[misc]
         self._player.set_playing(change.new)
 
     def _on_message(self, screen: Screen, message: Mapping[str, Any], buffers: Any) -> None:
+        host.stay_busy()
         if "pointer" in message:
             self._pointer = message["pointer"]
             self._change(mouse=self._mouse(self._player.request.size))
@@ -194,7 +196,10 @@ class LiveView(ipywidgets.HBox):  # type: ignore[misc]
 def _family(widget: Any) -> Iterator[Any]:
     """A widget and all that it is made of. ipywidgets keeps each alive until it is closed."""
     yield widget
-    for part in (*getattr(widget, "children", ()), *map(widget._trait_values.get, ("layout", "style"))):
+    for part in (
+        *getattr(widget, "children", ()),
+        *map(widget._trait_values.get, ("layout", "style")),
+    ):
         if part is not None:
             yield from _family(part)
 

@@ -102,7 +102,7 @@ def powers(x, y):
 
 @case
 def boolean_logic(x, y):
-    inside = 5 < x <= 30 and not y > 15 or x == y
+    inside = (5 < x <= 30 and not y > 15) or x == y
     return inside, (x > 9) ^ (y > 9), ((x > 20) + (y > 4)) / 2, (x - 3 and 0.5) or 0.75
 
 

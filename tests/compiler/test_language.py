@@ -51,7 +51,9 @@ def random_block(chance, depth, in_loop):
 
     def test():
         simple = f"({value()} + {value()}) % {chance.randint(2, 5)} {chance.choice('<>')} 1"
-        return simple if chance.random() < 0.7 else f"{simple} {chance.choice(['and', 'or'])} {test()}"
+        return (
+            simple if chance.random() < 0.7 else f"{simple} {chance.choice(['and', 'or'])} {test()}"
+        )
 
     def inner(loop=in_loop):
         return [f"    {line}" for line in random_block(chance, depth - 1, loop)]

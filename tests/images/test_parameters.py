@@ -54,7 +54,7 @@ def test_bad_values(given, message):
 def test_a_guessed_range_holds_the_default_in_many_steps(default):
     slider = gpulab.shader(lambda value=default: value).controls["value"].range_for(default)
     assert slider.min <= default <= slider.max
-    assert 10 <= (slider.max - slider.min) / slider.step
+    assert (slider.max - slider.min) / slider.step >= 10
     assert default == 0 or slider.step <= abs(default)
 
 

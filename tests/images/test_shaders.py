@@ -87,10 +87,10 @@ def test_controls_sizes_and_the_mouse_never_recompile(device, compilations):
     ],
 )
 def test_a_changed_helper_or_global_takes_effect(change, device, compilations):
-    cell = dict(LEVEL=0.25, TABLE=[0, 1.0], ARRAY=np.ones(3), OPTIONS={"gain": 1})
+    cell = {"LEVEL": 0.25, "TABLE": [0, 1.0], "ARRAY": np.ones(3), "OPTIONS": {"gain": 1}}
     cell["config"] = types.SimpleNamespace(gain=1)
     exec(
-        "def inner(value): return abs(value) * TABLE[1] * ARRAY[0] * OPTIONS['gain'] * config.gain\n"
+        "def inner(v): return abs(v) * TABLE[1] * ARRAY[0] * OPTIONS['gain'] * config.gain\n"
         "def helper(value, gain=1): return inner(value) * gain\n"
         "def flat(): return helper(LEVEL)",
         cell,

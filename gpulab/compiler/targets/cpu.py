@@ -25,22 +25,26 @@ from gpulab.compiler.targets.pixels import (
     pixel_pointer,
 )
 
+LONGEST_SHORT_PROGRAM = 400
 BAND_PIXELS = 2**14  # that a thread claims at a time
 # A shorter launch than this many operations is over before another thread has woken.
 WORK_FOR_A_THREAD = 2**22
 
 
-def _lanes() -> int:
-    """Two registers' worth, so that one has work while the other waits for a result."""
+def _lanes(program: Program) -> int:
+    """Several registers' worth, so that one has work while the others wait for a result."""
     features = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
-    return 2 * (16 if "+avx512f" in features else 8 if "+avx" in features else 4)
+    registers = 4 if program.size <= LONGEST_SHORT_PROGRAM else 2  # four compile too slowly
+    return registers * (16 if "+avx512f" in features else 8 if "+avx" in features else 4)
 
 
 def _shared_word(context: Any, builder: Any, signature: Any, shared: Any, index: int) -> Any:
-    return builder.gep(context.make_array(signature.args[0])(context, builder, shared).data, [I32(index)])
+    return builder.gep(
+        context.make_array(signature.args[0])(context, builder, shared).data, [I32(index)]
+    )
 
 
-@intrinsic
+@intrinsic  # type: ignore[untyped-decorator]
 def _claim_block(typing: Any, shared: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, given: list[Any]) -> Any:
         counter = _shared_word(context, builder, signature, given[0], NEXT_BLOCK)
@@ -82,7 +86,7 @@ def _painter(program: Program, lanes: int) -> Any:
 def compile_pixels(
     program: Program, argument_types: tuple[type, ...], architecture: str
 ) -> PixelKernel:
-    lanes = _lanes()
+    lanes = _lanes(program)
     paint = _painter(program, lanes)
 
     def draw(shared: Any, arguments: Any) -> None:

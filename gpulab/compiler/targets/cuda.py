@@ -64,7 +64,9 @@ class _ScalarCode(Instructions):
     def _corrected(self, guess: Any, residual: Any, slope: Any) -> Any:
         """A step of Newton's method. With 0 or infinity involved, the residual is NaN: no step."""
         is_off = self.builder.fcmp_ordered("!=", residual, F32(0))
-        return self.builder.select(is_off, self.float_function("fma", [residual, slope, guess]), guess)
+        return self.builder.select(
+            is_off, self.float_function("fma", [residual, slope, guess]), guess
+        )
 
     def _divide(self, a: Any, b: Any) -> Any:
         rough = self._estimate("rcp", b)
@@ -81,7 +83,8 @@ class _ScalarCode(Instructions):
         return builder.select(is_own_root, a, root)
 
     def run(self, program: Program, inputs: dict[Any, Any]) -> Any:
-        builder, values = self.builder, {}
+        builder = self.builder
+        values: dict[Node, Any] = {}
 
         def value(node: Node) -> Any:
             if node.op == "constant":

@@ -38,7 +38,9 @@ def numba_tuple(argument_types: Sequence[Any]) -> Any:
     return types.Tuple([_NUMBA_TYPES[each] for each in argument_types])
 
 
-def gather_inputs(builder: Any, arguments: Any, column: Any, row: Any, frame: Any) -> dict[Any, Any]:
+def gather_inputs(
+    builder: Any, arguments: Any, column: Any, row: Any, frame: Any
+) -> dict[Any, Any]:
     inputs = {at: builder.extract_value(arguments, at) for at in range(len(arguments.type))}
     return {**inputs, "column": column, "row": row, "frame": frame}
 

@@ -11,7 +11,16 @@ import numpy as np
 
 from gpulab.compiler.maths.complexes import is_number
 from gpulab.compiler.maths.primitives import record
-from gpulab.compiler.maths.reals import Real, clamp, common_kind, convert, describe, kind_of, select, where
+from gpulab.compiler.maths.reals import (
+    Real,
+    clamp,
+    common_kind,
+    convert,
+    describe,
+    kind_of,
+    select,
+    where,
+)
 from gpulab.compiler.program import Kind, Untraceable
 from gpulab.compiler.tracing.merging import OneOf, Opaque, merge
 
@@ -45,7 +54,11 @@ class Items(Opaque):
 
     def advance(self) -> tuple[Any, bool, "Items"]:
         more = self.position < len(self.items)
-        return self.items[self.position] if more else None, more, Items(self.items, self.position + 1)
+        return (
+            self.items[self.position] if more else None,
+            more,
+            Items(self.items, self.position + 1),
+        )
 
 
 @dataclass(eq=False)
@@ -118,7 +131,9 @@ def subscript(container: Any, index: Any) -> Any:
     if len(indices) > container.ndim:
         raise Untraceable(f"{len(indices)} indices are too many for shape {container.shape}.")
     if container.size > LARGEST_TABLE:
-        raise Untraceable(f"this array has {container.size:,} items; the most is {LARGEST_TABLE:,}.")
+        raise Untraceable(
+            f"this array has {container.size:,} items; the most is {LARGEST_TABLE:,}."
+        )
     position = 0
     for part, length in zip(indices, container.shape, strict=False):
         position = position * length + _position(part, length)

@@ -193,6 +193,8 @@ class Frame:
     def _call(self, expression: Any, function: Any) -> Any:
         arguments = [*map(self._use, expression.args)]
         if expression.vararg:
-            arguments += self._tracer.for_each_option(sequences.items_of, self._use(expression.vararg))
+            arguments += self._tracer.for_each_option(
+                sequences.items_of, self._use(expression.vararg)
+            )
         keywords = {name: self._use(value) for name, value in expression.kws}
         return self._tracer.call(function, arguments, keywords)

@@ -1,0 +1,174 @@
+"""`gpulab lab`, a real kernel and a real browser."""
+
+import json
+import os
+import time
+import urllib.error
+import urllib.request
+
+import pytest
+
+from tests.browser import chromium, find_chromium, lab_server, wait_until
+from tests.slow_link import SlowLink
+
+pytestmark = [
+    pytest.mark.browser,
+    pytest.mark.skipif(not find_chromium() and not os.environ.get("CI"), reason="no Chromium"),
+]
+
+# Red follows the slider, green the time, and blue the mouse.
+SHADER = """
+import threading, time, gpulab, ipywidgets
+
+@gpulab.shader
+def probe(t, width, mouse, red=0.1234567):
+    return red, t / 4 % 1, mouse.x / width
+
+def threads():
+    return sum(thread.name == "gpulab-live" for thread in threading.enumerate())
+
+view = probe.live(size=(320, 120))
+view
+"""
+PICTURE = "panel.node.querySelector('.gpulab-picture')"
+PIXEL = f"""(() => {{
+  const pen = new OffscreenCanvas(1, 1).getContext("2d");
+  if ({PICTURE}) pen.drawImage({PICTURE}, -20, -20);
+  return [...pen.getImageData(0, 0, 1, 1).data];
+}})()"""
+
+
+def element(selector):
+    return f"panel.node.querySelector({json.dumps(selector)})"
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with lab_server(tmp_path_factory.mktemp("lab")) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def link(server):
+    return SlowLink(server["port"])
+
+
+@pytest.fixture(scope="module")
+def page(server, link, tmp_path_factory):
+    with chromium(tmp_path_factory.mktemp("browser")) as page:
+        page.visit(server, link.port)
+        yield page
+
+
+@pytest.fixture
+def lab(page):
+    yield page
+    page.close_notebook()
+
+
+def start(lab, *more_cells):
+    lab.new_notebook(SHADER, *more_cells)
+    lab.run()
+    assert_playing(lab)
+
+
+def assert_playing(lab):
+    greens = set()
+    wait_until(lambda: greens.add(lab.js(PIXEL)[1]) or len(greens) > 5, "the picture to move")
+
+
+def drag_slider_to_its_end(lab):
+    assert lab.js(PIXEL)[0] < 50
+    lab.drag(lab.place(element(".noUi-handle")), lab.place(element(".noUi-base"), 1.1))
+    lab.wait(f"{PIXEL}[0] > 245", 20)
+
+
+def test_the_server_keeps_jupyters_safe_defaults(server):
+    assert server["hostname"] == "localhost" and len(server["token"]) >= 32
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with pytest.raises(urllib.error.HTTPError, match="403"):
+        direct.open(f"http://127.0.0.1:{server['port']}/api/contents")
+
+
+def test_a_slider_the_mouse_and_the_buttons_change_the_pixels(lab):
+    start(lab)
+    assert lab.python("view._player.request.values") == {"red": 0.1234567}
+    drag_slider_to_its_end(lab)
+    lab.mouse("Moved", *lab.place(PICTURE, 0.1), False)
+    lab.wait(f"Math.abs({PIXEL}[2] - 25) < 6")
+    rates = r"/[1-9][\d,]* FPS kernel[1-9][\d.]* FPS painted/"
+    lab.wait(f"{rates}.test({element('.gpulab-rates')}.textContent)")
+    assert lab.python("gpulab.device().name") in lab.js(element(".gpulab-caption") + ".textContent")
+    lab.click(element(".gpulab-buttons button"))
+    lab.wait(element(".gpulab-caption") + ".textContent.includes('lossless')")
+    exact = "probe.render(view.t, (320, 120), mouse=view._player.request.mouse, red=1)[0, 0]"
+    assert lab.js(PIXEL) == lab.python(f"{exact}.tolist()")
+    wait_until(lambda: lab.python("threads()") == 0, "the thread to end")
+
+
+def test_it_starts_and_follows_sliders_while_the_next_cell_runs(lab):
+    lab.new_notebook(SHADER, "began = time.time()\nwhile time.time() < began + 100: pass")
+    lab.js("void jupyterapp.commands.execute('notebook:run-all-cells')")
+    assert_playing(lab)
+    drag_slider_to_its_end(lab)
+    assert lab.js("panel.content.widgets[1].model.executionState") == "running"
+    status = "panel.sessionContext.session.kernel.status"
+    assert [time.sleep(0.03) or lab.js(status) for _ in range(20)].count("busy") > 10
+    lab.command("notebook:interrupt-kernel")
+    lab.wait(f"{status} === 'idle'")
+
+
+def test_it_stops_when_hidden_cleared_or_run_again(lab):
+    start(lab, "#\n" * 200)
+    scroller = element(".jp-WindowedPanel-outer")
+    lab.js(f"{scroller}.scrollTop = 2000")
+    wait_until(lambda: lab.python("threads()") == 0, "the hidden view to stop")
+    lab.js(f"{scroller}.scrollTop = 0")
+    assert_playing(lab)
+    count = "(threads(), len(ipywidgets.widgets.widget._instances))"
+    before = lab.python(count)
+    for _ in range(5):
+        lab.run()
+    assert_playing(lab)
+    assert lab.python(count) == before
+    lab.command("notebook:clear-cell-output")
+    wait_until(lambda: lab.python("threads()") == 0, "the cleared view to stop")
+
+
+def test_it_resumes_after_a_dropped_connection_and_a_reload_and_leaves_a_still(lab, link):
+    start(lab)
+    link.drop_connections()
+    time.sleep(0.5)
+    assert_playing(lab)
+    still = element(".jp-RenderedImage img")
+    assert lab.js(f"{still}.offsetWidth") == 0
+    lab.js("panel.context.save()")
+    lab.reload()
+    assert_playing(lab)
+    drag_slider_to_its_end(lab)
+    lab.js("panel.context.save()")
+    lab.close_notebook()
+    lab.open(lab.notebook.name)
+    lab.wait(f"{still}?.offsetWidth === 320")
+
+
+def test_an_error_shows_in_the_cell_as_text(lab):
+    lab.new_notebook("""
+import gpulab
+def frame(t):
+    if t > 0.2:
+        raise ValueError("<b id=markup>late</b>")
+    return [[0.5]]
+gpulab.live(frame)""")
+    lab.run()
+    lab.wait(element(".gpulab-error") + "?.textContent.includes('ValueError: <b id=markup>late')")
+    assert lab.js(element("#markup")) is None
+
+
+@pytest.mark.parametrize("name", ["00_welcome.ipynb", "01_wave.ipynb"])
+def test_a_notebooks_first_cell_shows_the_wave_moving(lab, name):
+    lab.open(name)
+    lab.run(cell=1)
+    lab.wait(PICTURE)
+    lab.js(f"{PICTURE}.scrollIntoView()")
+    assert_playing(lab)

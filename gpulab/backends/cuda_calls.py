@@ -36,9 +36,11 @@ def _compiled_loop() -> Callable[..., tuple[int, bool]]:
     ) -> tuple[int, bool]:
         for value in values:
             argument[0] = value
-            if status := launch(config, function, pointers, 0):
+            status = launch(config, function, pointers, 0)
+            if status:
                 return status, False
-            if status := synchronize(stream):
+            status = synchronize(stream)
+            if status:
                 return status, True
         return 0, True
 

@@ -1,5 +1,7 @@
 """CUDA's failures against a stand-in driver, and its neighbours against the real one."""
 
+import ctypes
+
 import numpy as np
 import pytest
 
@@ -118,3 +120,27 @@ def test_pinned_memory_is_reused_only_when_no_view_of_it_is_left():
     for t, row in enumerate(rows):
         assert np.array_equal(row, gpulab.wave.render(t, (512, 512), device="cpu")[7])
     assert len({render(0).ctypes.data for _ in range(9)}) == 1
+
+
+@pytest.mark.parametrize("failing", ["cuLaunchKernelEx", "cuStreamSynchronize"])
+def test_the_compiled_loop_checks_every_call(failing, monkeypatch):
+    argument, calls = ctypes.c_float(), []
+
+    def native(name, argument_count):
+        def function(*handles):
+            calls.append((name, argument.value))
+            return 700 * (calls[-1] == (failing, 2))
+
+        return ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_uint64] * argument_count)(function)
+
+    monkeypatch.setattr(cuda_calls, "_native", native)
+    monkeypatch.setattr(cuda_calls, "_compiled_loop", cuda_calls._compiled_loop.__wrapped__)
+    config, values = cuda.driver.CUlaunchConfig(), np.array([1, 2, 3], np.float32)
+    with pytest.raises(gpulab.DriverError, match=f"{failing} failed with CUDA_ERROR_ILLEGAL"):
+        cuda_calls.launch_and_wait_for_each(config, 0, 0, argument, values)
+    assert calls[:3] == [
+        ("cuLaunchKernelEx", 1),
+        ("cuStreamSynchronize", 1),
+        ("cuLaunchKernelEx", 2),
+    ]
+    assert calls[-1] == (failing, 2)

@@ -177,6 +177,27 @@ def index_after_loop(x, limit=30):
 
 
 @case
+def assignment_expressions(x, y):
+    low = high = y / 23
+    while (x := x - 7) > 0 and (gap := abs(y - 3)):
+        y, high = gap, high / 2
+    if third := y // 9:
+        return low, high, 1 / third
+    return (size := abs(x) / 45) * size
+
+
+@case
+def matching(x):
+    match int(x) % 5:
+        case 0:
+            return 1, 0, 0
+        case 1 | 2 if x > 20:
+            return 0, 1, 0
+        case other:
+            return other / 5
+
+
+@case
 def swap_in_loop(x, y):
     a, b = 0, y / 64
     for _ in range(int(x) % 9):

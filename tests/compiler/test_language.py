@@ -47,7 +47,7 @@ def random_block(chance, depth, in_loop):
     """Lines of exact arithmetic under random branches and loops."""
 
     def value():
-        return chance.choice(["a", "b", "c", "i", "int(x)", "int(y)", "n", "3"])
+        return chance.choice(["a", "b", "c", "i", "int(x)", "int(y)", "n", "3", "(b := c)"])
 
     def test():
         simple = f"({value()} + {value()}) % {chance.randint(2, 5)} {chance.choice('<>')} 1"
@@ -62,7 +62,8 @@ def random_block(chance, depth, in_loop):
     for _ in range(chance.randint(1, 3)):
         match chance.randrange(8 if depth else 3):
             case 0:
-                lines.append(f"{chance.choice('abc')} = ({value()} * 3 + {value()}) % 61")
+                names = chance.choice(["a", "b", "c", "a = b"])
+                lines.append(f"{names} = ({value()} * 3 + {value()}) % 61")
             case 1:
                 lines.append(f"a, c = c, (a + {value()} / 2 if {test()} else b) % 32")
             case 2:

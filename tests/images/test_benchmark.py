@@ -24,6 +24,8 @@ def test_every_frame_is_drawn_whole_with_its_own_time(mode, frames, device, monk
 
     def spying(canvas, count):
         launch = first_frames(canvas, count)
+        if canvas.size != (5, 3):  # the stopwatch's own
+            return launch
 
         def note():
             pixels = canvas.queue.read(canvas._buffer).reshape(-1, 5 * 3, 4)[:count].astype(int)

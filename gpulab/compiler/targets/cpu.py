@@ -27,8 +27,8 @@ from gpulab.compiler.targets.pixels import (
 
 LONGEST_SHORT_PROGRAM = 400
 BAND_PIXELS = 2**14  # that a thread claims at a time
-# A shorter launch than this many operations is over before another thread has woken.
-WORK_FOR_A_THREAD = 2**22
+# Waking a thread takes about as long as this many operations. n threads pay from n² of that.
+WORK_OF_WAKING = 2**23
 
 
 def _lanes(program: Program) -> int:
@@ -102,7 +102,7 @@ def compile_pixels(
 
     def grid(device: Device, width: int, height: int, frames: int) -> Grid:
         bands = math.ceil(height * frames / (BAND_PIXELS // width))
-        shares = math.ceil(width * height * frames * program.size / WORK_FOR_A_THREAD)
+        shares = round(math.sqrt(width * height * frames * program.size / WORK_OF_WAKING))
         return Grid((bands if program.loops else min(bands, max(shares, 1)), 1, 1))
 
     dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(draw)

@@ -55,9 +55,13 @@ class InnerFunction(Opaque):
 
 
 class _Interpreter(interpreter.Interpreter):  # type: ignore[misc]
-    """Lets an inner function refer to a name that is assigned after its def, as Python does."""
+    """Numba's, less two limits."""
+
+    def _remove_unused_temporaries(self) -> None:
+        """Keep them: Numba would drop one that `if a := b` still needs."""
 
     def get(self, name: str) -> Any:
+        """Let an inner function refer to a name that is assigned after its def."""
         try:
             return super().get(name)
         except errors.NotDefinedError:

@@ -21,6 +21,10 @@ class Untraceable(Exception):
     """The code being traced does something that a kernel cannot. The tracer adds the line."""
 
 
+class TooLarge(Untraceable):
+    """The program has grown past its limit."""
+
+
 class Kind(IntEnum):
     """Mixing two kinds gives the later one."""
 
@@ -95,7 +99,7 @@ class Program:
     def spend(self, operations: int = 1) -> None:
         self._recorded += operations
         if self._recorded > MOST_OPERATIONS:
-            raise Untraceable(
+            raise TooLarge(
                 f"with its helpers and tuple loops written out, it has over {MOST_OPERATIONS:,} "
                 "operations. Loop with range() instead."
             )

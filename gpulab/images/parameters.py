@@ -201,6 +201,8 @@ def read_controls(signature: inspect.Signature, supplied: Collection[str]) -> di
     """A control for each parameter whose name is not among those `supplied` by gpulab."""
     controls = {}
     for name, parameter in signature.parameters.items():
+        if name in ("width", "height") and isinstance(parameter.default, float):
+            raise ArgumentTypeError(f"{name} is the picture's. For a control, choose another name.")
         if name in supplied:
             continue
         if parameter.default is parameter.empty:

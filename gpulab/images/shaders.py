@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping
-from types import FunctionType, MappingProxyType
+from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -30,7 +30,6 @@ if TYPE_CHECKING:
 
 SUPPLIED = ("x", "y", "t", "width", "height", "mouse")
 CLASSIC_SIZE = (960, 960)
-NO_VALUES: Mapping[str, Any] = MappingProxyType({})
 
 
 class Shader:
@@ -68,7 +67,7 @@ class Shader:
         *,
         mouse: tuple[float, float] | None = None,
         device: str | Device | None = None,
-        controls: Mapping[str, Any] = NO_VALUES,
+        controls: Mapping[str, Any] | None = None,
         **values: Any,
     ) -> NDArray[np.uint8]:
         """Draw one frame of `size` (width, height), as uint8 RGBA of shape (height, width, 4).
@@ -76,7 +75,7 @@ class Shader:
         Controls are set by keyword, or in `controls` if their names clash with this call's own.
         """
         t, size = real_number("t", t), check_size(size, self.controls)
-        values = check_values(self.controls, {**controls, **values})
+        values = check_values(self.controls, {**(controls or {}), **values})
         pointer, chosen, formula = (
             check_mouse(mouse, size),
             discovery.device(device),
@@ -98,7 +97,7 @@ class Shader:
         size: tuple[int, int] = CLASSIC_SIZE,
         *,
         device: str | Device | None = None,
-        controls: Mapping[str, Any] = NO_VALUES,
+        controls: Mapping[str, Any] | None = None,
         **values: Any,
     ) -> Benchmark:
         """Time `frames` frames, which stay on the device.
@@ -106,7 +105,7 @@ class Shader:
         Mode "sync" waits for each frame; "pipelined" queues them in batches.
         """
         size = check_size(size, self.controls)
-        values = check_values(self.controls, {**controls, **values})
+        values = check_values(self.controls, {**(controls or {}), **values})
         return run_benchmark(self.formula(), discovery.device(device), size, values, frames, mode)
 
     def live(self, /, **options: Any) -> LiveView:

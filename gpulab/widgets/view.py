@@ -14,7 +14,7 @@ from gpulab.backends import discovery
 from gpulab.backends.contract import Device
 from gpulab.errors import ArgumentError
 from gpulab.images.parameters import Mouse, check_mouse, check_size, check_values, real_number
-from gpulab.images.shaders import NO_VALUES, Shader
+from gpulab.images.shaders import Shader
 from gpulab.images.sources import FunctionSource, Request, ShaderSource, Source
 from gpulab.widgets import host
 from gpulab.widgets.controls import make_input
@@ -212,7 +212,7 @@ def live(
     t: float = 0.0,
     device: str | Device | None = None,
     playing: bool = True,
-    controls: Mapping[str, Any] = NO_VALUES,
+    controls: Mapping[str, Any] | None = None,
     **values: Any,
 ) -> LiveView:
     """Play a shader, or any function that takes the time in seconds and returns an image.
@@ -228,6 +228,6 @@ def live(
         size,
         discovery.device(device if "device" in frames.takes else "cpu"),
         check_mouse(None, size),
-        check_values(frames.controls, {**controls, **values}),
+        check_values(frames.controls, {**(controls or {}), **values}),
     )
     return LiveView(frames, request, bool(playing))

@@ -347,3 +347,113 @@ def factorial(n):
 @case
 def bounded_recursion(x):
     return sum((x / 45) ** k / factorial(k) for k in range(6)) / 3
+
+
+@case
+def comprehensions_in_branches_and_loops(x, y):
+    colour = [x / 9 for x in range(6) if x % 2]
+    if x > 30:
+        return [v * 0.5 for v in colour]
+    for _ in range(int(y) % 4):
+        colour = [v + x / 99 for v in colour]
+    return colour
+
+
+@case
+def folded_generators(x, y, octaves=5):
+    cloud = sum(math.sin(x / 9 * 2**k) * 2**-k for k in range(octaves))
+    return (
+        0.5 + cloud / 4,
+        sum(1 for i in range(40) if i < x) / 40,
+        any(i * i == x for i in range(int(y))),
+    )
+
+
+@case
+def exact_integer_powers(x, y, bits=3):
+    n, digit = int(x) + 3**17, 0
+    for i in range(12):
+        digit += n // 3**i % 3
+    glyph = 0x69F99F96 // 2 ** (int(x) % 32) % 2
+    return digit / 24, glyph, (int(y) & (2**bits - 1)) / 7, 3 * 2 ** (-int(y) % 3 - 2) / 4
+
+
+@case
+def numpy_vectors(x, y):
+    texel = TEXTURE[int(y) % 5, int(x) % 7, :] / 255 + COLOURS[int(x) % 4] * 2
+    ray = np.array([x - 22, y - 11, 30])
+    ray = ray / np.linalg.norm(ray)
+    for _ in range(int(x) % 3):
+        ray = np.cross(ray, COLOURS[1]) + 0.25
+    outside = ~(np.hypot(x - 16, y - 9) < 6.2)
+    shade = np.clip(np.sin(texel) * (ray @ COLOURS[2]) + ray.max() / 3, None, 0.9)
+    return np.where(outside, shade, COLOURS[3]) * COLOURS.max()
+
+
+class Point(NamedTuple):
+    x: float
+    y: float
+
+    def __sub__(self, other):
+        return Point(self.x - other.x, self.y - other.y)
+
+    def __mul__(self, other):
+        return self._replace(x=self.x * other) if isinstance(other, float) else self
+
+    __rmul__ = __mul__
+
+    def __abs__(self):
+        return math.hypot(self.x, self.y)
+
+    def __eq__(self, other):
+        return abs(self - other) < 3.3
+
+    @property
+    def reach(self):
+        return max(self.x, self.y)
+
+
+class Disc:
+    def __init__(self, centre):
+        self.centre = Point(*centre)
+
+    def __call__(self, point):
+        return abs(point - self.centre)
+
+    def height(self):
+        return self.centre.y
+
+
+DISCS = [Disc(centre) for centre, _ in SPHERES]
+COLOURS = np.array(PALETTE)
+
+
+@case
+def classes_with_operators(x, y):
+    point, disc = Point(x, y), DISCS[int(x) % 3]
+    return (
+        abs(y / 23 * point) / 50,
+        disc(point) / 60 + disc.height() / 40,
+        point == Point(9, 9),
+        point.reach / 45,
+    )
+
+
+@functools.cache
+def cached(value):
+    return value / 50
+
+
+@case
+def nearest_object(x, y, pick: Literal[2, 4] = 4):
+    distances = [disc(Point(x + 0.137, y)) for disc in DISCS]
+    distance, name = min((distances[0], "a"), (distances[1], "b"))
+    furthest = max(DISCS, key=lambda disc: disc(Point(x + 0.137, y)))
+    colour = None
+    for candidate in PALETTE:
+        if colour is None or candidate[0] * 45 < x:
+            colour = candidate
+    if y > 18:
+        return colour
+    red = distances.index(min(distances)) * {2: 0.2, 4: 0.4}[pick]
+    return red, cached(distance) + (name == "a") / 3, furthest.height() / 20

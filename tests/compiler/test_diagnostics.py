@@ -151,14 +151,27 @@ def wrong_unpacking(x):
     return a + b
 
 
-@refused("unsupported operand type(s) for -: 'tuple' and 'number'")
+@refused("a tuple or list has no arithmetic")
 def tuple_arithmetic(x):
     return (1, 1, 1) - x  # here
 
 
-@refused("array() works only on constants")
-def array_of_pixels(x):
-    return np.array([x, x, x])  # here
+@refused("Write a = a + b")
+def array_changed_in_place(x):
+    colour = np.array([x, x, x])
+    colour /= 2  # here
+    return colour
+
+
+@refused("pow() cannot take these arguments")
+def unknown_form(x):
+    return pow(int(x), 3, 7)  # here
+
+
+@refused("generator is used twice")
+def spent_generator(x):
+    parts = (x * k for k in range(3))
+    return sum(parts) + sum(parts)  # here
 
 
 @refused("ZeroDivisionError")
@@ -186,8 +199,10 @@ def test_refusal_names_the_cause_and_the_line(function, reason):
 
 
 def test_a_function_too_large_is_refused():
+    factors = tuple(range(300))
+
     def huge(x):
-        return sum(math.sin(x * a * b) for a in range(300) for b in range(300))
+        return max(math.sin(x * a * b) for a in factors for b in factors)
 
     with pytest.raises(gpulab.CompileError, match="over 50,000 operations"):
         gpulab.shader(huge).render(size=(4, 4), device="cpu")

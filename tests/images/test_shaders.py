@@ -103,6 +103,34 @@ def test_a_changed_helper_or_global_takes_effect(change, device, compilations):
     assert len(compilations) == 2
 
 
+@pytest.mark.parametrize(
+    "change", ["K = 2", "Pair.half = property(lambda p: p.a)", "gain.k[0] = 2", "QUEUE[0] = 2"]
+)
+def test_a_change_behind_an_operator_or_a_property_takes_effect(change):
+    cell = {}
+    exec(
+        """
+import collections, typing
+K, QUEUE = 1, collections.deque([1])
+class Pair(typing.NamedTuple):
+    a: float
+    def __mul__(self, k): return Pair(self.a * k * K)
+    @property
+    def half(self): return self.a / 2
+class Gain:
+    k = [1]
+    def __rmul__(self, value): return value * self.k[0]
+gain = Gain()
+def flat(x): return (Pair(x + 0.5) * QUEUE[0]).half * gain
+""",
+        cell,
+    )
+    flat = gpulab.shader(cell["flat"])
+    before = flat.render(size=(1, 1))[0, 0, 0]
+    exec(change, cell)
+    assert (before, flat.render(size=(1, 1))[0, 0, 0]) == (63, 127)
+
+
 def test_a_changed_closure_takes_effect():
     level = 0.25
     flat = gpulab.shader(lambda: level)

@@ -113,6 +113,16 @@ def cosh(z: Any) -> Any:
     return (exp(z) + exp(-z)) / 2
 
 
+def tanh(z: Any) -> Any:
+    side = where(z.real < 0, -1.0, 1.0)  # so that exp cannot overflow
+    shrunk = exp(make(z) * (-2 * side))
+    return (1 - shrunk) / (1 + shrunk) * side
+
+
+def tan(z: Any) -> Any:
+    return tanh(make(z) * 1j) * -1j
+
+
 def sin(z: Any) -> Any:
     return sinh(make(z) * 1j) * -1j
 

@@ -190,7 +190,7 @@ def power(base: Any, exponent: Any) -> Any:
             base = convert(base, Kind.FLOAT if exponent < 0 else kind)
             return repeated_product(base, int(exponent))
     elif kind is Kind.INT:
-        return _whole_power(convert(base, Kind.FLOAT), exponent)
+        return _whole_power(base, exponent)
     base, exponent = convert(base, Kind.FLOAT), convert(exponent, Kind.FLOAT)
     size = where((exponent == 0) | (abs(base) == 1), 1.0, exp2(exponent * log(abs(base), 2)))
     parity = exponent % 2
@@ -198,13 +198,20 @@ def power(base: Any, exponent: Any) -> Any:
 
 
 def _whole_power(base: Any, exponent: Any) -> Any:
-    """Exact where the result fits. It is a float, since the exponent may turn out negative."""
     count = abs(exponent)
     count = where(count > 255, 254 + (count & 1), count)
-    result = 1.0
-    for bit in range(8):
-        result, base = where(count & (1 << bit), result * base, result), base * base
-    return where(exponent < 0, 1 / result, result)
+
+    def raised(factor: Any) -> Any:
+        result = 1
+        for bit in range(8):
+            result, factor = where(count & 1 << bit, result * factor, result), factor * factor
+        return result
+
+    rough = raised(convert(base, Kind.FLOAT))
+    is_int = (exponent >= 0) & (abs(rough) < 2.0**62)
+    return Real(
+        where(exponent < 0, 1 / rough, rough).node, (is_int, raised(convert(base, Kind.INT)))
+    )
 
 
 def cbrt(x: Any) -> Any:

@@ -43,6 +43,8 @@ def describe(value: Any) -> str:
         return f"a {'list' if isinstance(value, list) else 'tuple'} of {len(value)}"
     if kind_of(value) is not None:
         return "a number"
+    if type(value).__name__ == "OneOf":
+        return "a value whose type differs between paths"
     return "None" if value is None else f"a {type(value).__name__.lower()}"
 
 
@@ -157,13 +159,41 @@ def _power(base: Any, exponent: Any) -> Any:
     return power(base, exponent)
 
 
+def as_integer(value: Any) -> Any:
+    """Where only an integer will do, a power of integers is taken to be one."""
+    return value.whole[1] if isinstance(value, Real) and value.whole else value
+
+
+def _on_powers(operate: Operator, a: Any, b: Any) -> Any:
+    plain = [Real(each.node) if isinstance(each, Real) else each for each in (a, b)]
+    if common_kind(as_integer(a), as_integer(b)) is Kind.FLOAT:
+        return operate(*plain)
+    exact = operate(as_integer(a), as_integer(b))
+    try:
+        rough = operate(*plain)
+    except Untraceable:  # a bit operator
+        return exact
+    applies = reduce(operator.and_, (x.whole[0] for x in (a, b) if getattr(x, "whole", None)))
+
+    def either(exact: Any, rough: Any) -> Any:
+        if kind_of(rough) is not Kind.FLOAT:
+            return where(applies, exact, rough)
+        fits = applies & (abs(rough) < 2.0**62)
+        return Real(convert(where(fits, exact, rough), Kind.FLOAT).node, (fits, as_integer(exact)))
+
+    return tuple(map(either, exact, rough)) if isinstance(exact, tuple) else either(exact, rough)
+
+
 def _method(operate: Operator, reflected: bool = False) -> Operator:
     def method(self: Real, other: Any) -> Any:
         if kind_of(other) is None:
             return NotImplemented
         if isinstance(other, np.generic):
             other = other.item()
-        return operate(other, self) if reflected else operate(self, other)
+        a, b = (other, self) if reflected else (self, other)
+        if operate is _divide or not (self.whole or getattr(other, "whole", None)):
+            return operate(a, b)
+        return _on_powers(operate, a, b)
 
     return method
 
@@ -183,8 +213,11 @@ def _comparison(op: str) -> Any:
 class Real:
     __array_ufunc__ = None  # NumPy's scalars leave the operation to this class
 
-    def __init__(self, node: Node) -> None:
+    def __init__(self, node: Node, whole: tuple[Any, Any] | None = None) -> None:
         self.node = node
+        # `2 ** n` is an int or a float by the sign of n. It is kept as a float, and `whole` holds
+        # when it is an int, and that int, for the operations that need it exactly.
+        self.whole = whole
 
     __add__, __radd__ = _arithmetic("add")
     __sub__, __rsub__ = _arithmetic("sub")
@@ -210,19 +243,23 @@ class Real:
         return self if self.node.kind is Kind.BOOL else self != 0
 
     def __neg__(self) -> Any:
-        return apply("neg", self) if self.is_float else 0 - self
+        return apply("neg", self) if self.is_float and not self.whole else 0 - self
 
     def __pos__(self) -> Any:
         return self if self.is_float else self + 0
 
     def __invert__(self) -> Any:
-        return self ^ -1
+        """On a truth value, as NumPy's. Python's own, which gives -2, is deprecated."""
+        return self ^ (True if self.node.kind is Kind.BOOL else -1)
 
     def __abs__(self) -> Any:
         return apply("abs", self) if self.is_float else where(self < 0, -self, self)
 
     def _whole(self, rounding: str) -> Any:
-        return Real(to_int(apply(rounding, self).node)) if self.is_float else +self
+        if not self.is_float:
+            return +self
+        rounded = Real(to_int(apply(rounding, self).node))
+        return where(*self.whole, rounded) if self.whole else rounded
 
     def __floor__(self) -> Any:
         return self._whole("floor")

@@ -11,12 +11,12 @@ from typing import Any
 from numba.core import ir
 
 from gpulab.compiler.maths.reals import Real, as_node, common_kind
-from gpulab.compiler.program import Block, Node, Untraceable, current_program
+from gpulab.compiler.program import Block, Node, TooLarge, Untraceable, current_program
 from gpulab.compiler.tracing.library import truth
 from gpulab.compiler.tracing.merging import UNSET, join_paths, merge, phi
 from gpulab.compiler.tracing.sequences import MOST_ITEMS, Counter, Items
 
-EXIT, RESULT = -1, "$result"
+EXIT, RESULT, TOTAL = -1, "$result", "$total"  # the last is that of a folded generator
 SHORT_LOOP = 8  # a range up to this long is written out, so that its index is a constant
 MOST_COPIES = 32  # of a body, by short loops within one another
 MOST_RETYPINGS = 12
@@ -30,6 +30,7 @@ class Graph:
         cfg = lifetime.cfg
         self.blocks, self.loops = function_ir.blocks, cfg.loops()
         cells = set(function_ir.func_id.code.co_cellvars)  # an inner function may read these
+        cells.add(TOTAL)
         self.live = {label: names | cells for label, names in lifetime.livemap.items()}
         self.live[EXIT] = {RESULT} | cells
         # For the function (None) and each loop: its own blocks and its inner loops' first ones.
@@ -41,13 +42,16 @@ class Graph:
             for target, _ in cfg.successors(label):
                 if target not in around[label]:
                     order.add(target, label)
-        for label in order.static_order():
+        order.prepare()
+        ready: list[int] = []
+        while ready := sorted([*ready, *order.get_ready()]):  # as near the source's order as can be
+            order.done(label := ready.pop(0))
             for header in [*around[label], None][: 2 if label in self.loops else 1]:
                 self.members[header].append(label)
 
     def assigned_in(self, header: int) -> set[str]:
         blocks = (self.blocks[label] for label in self.loops[header].body)
-        return {each.target.name for block in blocks for each in block.find_insts(ir.Assign)}
+        return {TOTAL, *(a.target.name for block in blocks for a in block.find_insts(ir.Assign))}
 
     def iterator_of(self, header: int) -> str | None:
         """The name that holds a for loop's iterator."""
@@ -140,9 +144,12 @@ class Walk:
         undo = self._checkpoint()
         try:
             self._device_loop(header)
-        except Untraceable:  # a comprehension, say, needs its turns one by one
+        except Untraceable as error:  # a comprehension, say, needs its turns one by one
             undo()
-            self._write_out(header, name, fixed)
+            try:
+                self._write_out(header, name, fixed)
+            except TooLarge:
+                raise error from None
 
     def _checkpoint(self) -> Callable[[], None]:
         """Give a function that forgets everything traced from now on."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dis
 import inspect
+from collections.abc import Callable
 from dataclasses import dataclass
 from types import CellType, CodeType, FunctionType
 from typing import TYPE_CHECKING, Any
@@ -12,6 +13,7 @@ from numba.core import bytecode, errors, interpreter, ir, postproc
 
 from gpulab.compiler.program import Untraceable
 from gpulab.compiler.tracing.flow import Graph
+from gpulab.compiler.tracing.library import is_traced
 from gpulab.compiler.tracing.merging import Opaque
 
 if TYPE_CHECKING:
@@ -48,10 +50,28 @@ class InnerFunction(Opaque):
     function: FunctionType
     frame: Frame
 
+    @property
+    def hides(self) -> bool:
+        closed_over = self.function.__closure__ and self.frame.has_returned
+        return bool(closed_over) or is_traced(self.function.__defaults__)
+
     @classmethod
     def make(cls, code: CodeType, defaults: Any, frame: Frame) -> InnerFunction:
         cells = tuple(CellType(None) for _ in code.co_freevars)
         return cls(FunctionType(code, frame.function.__globals__, None, defaults, cells), frame)
+
+
+class Generator(Opaque):
+    """A generator that has not run yet. `run` gives its items, or with a fold their total."""
+
+    def __init__(self, run: Callable[[Any], Any]) -> None:
+        self._run: Callable[[Any], Any] | None = run
+
+    def run(self, fold: Any) -> Any:
+        run, self._run = self._run, None
+        if run is None:
+            raise Untraceable("this generator is used twice. Make a tuple of it first.")
+        return run(fold)
 
 
 class _Interpreter(interpreter.Interpreter):  # type: ignore[misc]
@@ -71,10 +91,17 @@ class _Interpreter(interpreter.Interpreter):  # type: ignore[misc]
 
 
 def _numba_ir(function: FunctionType) -> Any:
+    # With try refused, the exception table only tidies up after comprehensions, and Numba
+    # misreads some of that. It insists on one for a generator.
+    code = function.__code__
+    if not code.co_flags & inspect.CO_GENERATOR:
+        code = code.replace(co_exceptiontable=b"")
     # A bare copy: Numba would look through __wrapped__ at another function's signature.
-    bare = FunctionType(function.__code__, function.__globals__, None, None, function.__closure__)
+    bare = FunctionType(code, function.__globals__, None, None, function.__closure__)
     identity = bytecode.FunctionIdentity.from_function(bare)
-    function_ir = _Interpreter(identity).interpret(bytecode.ByteCode(identity))
+    instructions = bytecode.ByteCode(identity)
+    instructions.exception_entries = ()
+    function_ir = _Interpreter(identity).interpret(instructions)
     postproc.PostProcessor(function_ir).run()
     return function_ir
 
@@ -95,4 +122,6 @@ def read_graph(function: FunctionType) -> Graph:
     except Exception as error:
         line = getattr(getattr(error, "loc", None), "line", code.co_firstlineno)
         reason = str(error).strip().partition("\n")[0]
+        if "kwdefaults" in reason:
+            raise Unreadable("an inner function cannot have * before a default.", line) from error
         raise Unreadable(f"Numba cannot read this function: {reason}", line) from error

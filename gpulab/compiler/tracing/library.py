@@ -9,9 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from gpulab.compiler.maths import complexes, elementary
+from gpulab.compiler.maths import complexes, elementary, vectors
 from gpulab.compiler.maths.complexes import Complex
-from gpulab.compiler.maths.reals import Real, apply, clamp, convert, fma, maximum, minimum, where
+from gpulab.compiler.maths.reals import (
+    Real,
+    apply,
+    as_integer,
+    convert,
+    fma,
+    maximum,
+    minimum,
+    where,
+)
 from gpulab.compiler.program import Kind
 from gpulab.compiler.tracing.sequences import Range, items_of, make_range
 
@@ -22,6 +31,8 @@ def is_traced(value: Any) -> bool:
     """Whether any part of `value` is known only at run time."""
     if isinstance(value, tuple | list):
         return any(map(is_traced, value))
+    if isinstance(value, np.ndarray):
+        return value.dtype == object
     return isinstance(value, Real | Complex | Range)
 
 
@@ -39,10 +50,20 @@ def _isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
     return (a == b) | (abs(a - b) <= maximum(rel_tol * maximum(abs(a), abs(b)), abs_tol))
 
 
-def _gcd(a: int, b: int) -> int:
-    while b:
-        a, b = b, a % b
-    return abs(a)
+def _isinstance(value: Any, kinds: Any) -> bool:
+    if isinstance(value, Real):
+        value = {Kind.BOOL: False, Kind.FLOAT: 0.0}.get(as_integer(value).node.kind, 0)
+    return isinstance(0j if isinstance(value, Complex) else value, kinds)
+
+
+def _clip(a: Any, a_min: Any = None, a_max: Any = None) -> Any:
+    for limit, choose in ((a_min, maximum), (a_max, minimum)):
+        a = a if limit is None else vectors.item_by_item(choose, a, limit)
+    return a
+
+
+def _real_or_complex(name: str) -> Function:
+    return lambda *z: (_CMATH if complexes.is_complex(z[0]) else _MATH)[name](*z)
 
 
 _SAME_NAME = (
@@ -75,15 +96,13 @@ _MATH: dict[str, Function] = {name: getattr(elementary, name) for name in _SAME_
 
 _CMATH: dict[str, Function] = {
     name: getattr(complexes, name)
-    for name in ("phase", "rect", "exp", "log", "sqrt", "sin", "cos", "sinh", "cosh")
-} | {
-    "polar": lambda z: (abs(z), complexes.phase(z)),
-    "tan": lambda z: complexes.sin(z) / complexes.cos(z),
-    "tanh": lambda z: complexes.sinh(z) / complexes.cosh(z),
-}
+    for name in "phase rect exp log sqrt sin cos tan sinh cosh tanh".split()  # noqa: SIM905
+} | {"polar": lambda z: (abs(z), complexes.phase(z))}
 
-_NUMPY: dict[Any, Function] = {
-    getattr(np, name): _MATH[name] for name in _MATH if isinstance(getattr(np, name, 0), np.ufunc)
+_ON_ITEMS: dict[Any, Function] = {
+    getattr(np, name): _real_or_complex(name) if name in _CMATH else _MATH[name]
+    for name in _MATH
+    if isinstance(getattr(np, name, 0), np.ufunc)
 } | {
     np.remainder: operator.mod,  # not math.remainder
     np.absolute: abs,
@@ -93,11 +112,14 @@ _NUMPY: dict[Any, Function] = {
     np.ceil: partial(apply, "ceil"),
     np.trunc: partial(apply, "trunc"),
     np.rint: partial(apply, "rint"),
+    np.round: lambda x, decimals=0: round(x, decimals),
     np.sign: lambda x: where(x > 0, 1, where(x < 0, -1, x)),
-    np.minimum: minimum,
-    np.maximum: maximum,
-    np.clip: clamp,
+    np.minimum: lambda a, b: where(b != b, b, minimum(a, b)),
+    np.maximum: lambda a, b: where(b != b, b, maximum(a, b)),
     np.where: where,
+    np.logical_and: lambda a, b: truth(a) & truth(b),
+    np.logical_or: lambda a, b: truth(a) | truth(b),
+    np.logical_not: lambda a: truth(a) ^ True,
     np.deg2rad: _MATH["radians"],
     np.rad2deg: _MATH["degrees"],
     np.angle: complexes.phase,
@@ -105,11 +127,26 @@ _NUMPY: dict[Any, Function] = {
     np.float64: partial(convert, kind=Kind.FLOAT),
 }
 
+_NUMPY: dict[Any, Function] = {
+    **{name: partial(vectors.item_by_item, on_items) for name, on_items in _ON_ITEMS.items()},
+    np.array: vectors.vector,
+    np.asarray: vectors.vector,
+    np.clip: _clip,
+    np.dot: vectors.dot,
+    np.cross: vectors.cross,
+    np.linalg.norm: vectors.norm,
+    np.mean: vectors.mean,
+    np.sum: partial(vectors.fold, operator.add),
+    np.min: partial(vectors.fold, minimum),
+    np.max: partial(vectors.fold, maximum),
+}
+
 # What stands in for a function when an argument is traced.
 STAND_INS: dict[Any, Function] = {
     **{getattr(math, name): stand_in for name, stand_in in _MATH.items() if hasattr(math, name)},
     **{getattr(cmath, name): stand_in for name, stand_in in _CMATH.items()},
     **_NUMPY,
+    isinstance: _isinstance,
     bool: truth,
     int: math.trunc,
     float: partial(convert, kind=Kind.FLOAT),
@@ -120,9 +157,6 @@ STAND_INS: dict[Any, Function] = {
     any: lambda values: reduce(operator.or_, map(truth, values)),
     all: lambda values: reduce(operator.and_, map(truth, values)),
 }
-
-# Stand-ins that branch or loop, and so are traced like the user's own helpers.
-TRACED_STAND_INS: dict[Any, Function] = {math.gcd: _gcd}
 
 # These work on traced numbers through their operators.
 GENERIC = {
@@ -136,7 +170,7 @@ def is_pure(function: Any) -> bool:
     module = getattr(function, "__module__", None)
     return (
         function in STAND_INS
-        or function in (sorted, np.array, np.linspace, np.arange)
+        or function in (sorted, np.linspace, np.arange, np.zeros, np.ones, np.full)
         or isinstance(function, np.ufunc)
         or module in ("math", "cmath")
     )

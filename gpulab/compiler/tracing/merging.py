@@ -5,8 +5,11 @@ from dataclasses import dataclass
 from types import MethodType
 from typing import Any
 
+import numpy as np
+
 from gpulab.compiler.maths.complexes import Complex, is_complex, is_number
 from gpulab.compiler.maths.reals import Real, as_node, common_kind, kind_of, select
+from gpulab.compiler.maths.vectors import LARGEST_VECTOR, vector
 from gpulab.compiler.program import Block, Kind, Node, current_program
 
 UNSET: Any = type("Unset", (), {})()  # on a path that never assigns the name; counts as zero
@@ -14,6 +17,10 @@ UNSET: Any = type("Unset", (), {})()  # on a path that never assigns the name; c
 
 class Opaque:
     """May hold traced numbers out of sight, so it cannot be merged with anything but itself."""
+
+    @property
+    def hides(self) -> bool:
+        return True
 
 
 class Unusable(Opaque):
@@ -47,6 +54,10 @@ def _shape(value: Any) -> Hashable:
         return list if isinstance(value, list) else type(value), len(value)
     if isinstance(value, dict):
         return dict, tuple(value)
+    if isinstance(value, np.ndarray) and 0 < value.size <= LARGEST_VECTOR and value.ndim:
+        return np.ndarray, value.shape
+    if isinstance(value, MethodType):
+        return MethodType, value.__func__
     return value if isinstance(value, str) else id(value)
 
 
@@ -69,7 +80,7 @@ def merge(values: Sequence[Any], join: Callable[[list[Any]], Any], always: bool 
     same = all(value is first for value in values)
     if same and not always:
         return first
-    if any(isinstance(value, Opaque | MethodType | slice) for value in given):
+    if any(isinstance(v, slice) or (isinstance(v, Opaque) and v.hides) for v in given):
         return first if same else Unusable()
 
     def part(take: Callable[[Any], Any]) -> Any:
@@ -83,6 +94,10 @@ def merge(values: Sequence[Any], join: Callable[[list[Any]], Any], always: bool 
         return join([False if value is UNSET else value for value in values])
     if isinstance(first, dict):
         return {key: part(lambda value, key=key: value[key]) for key in first}  # type: ignore[misc]
+    if isinstance(first, MethodType):
+        return MethodType(first.__func__, part(lambda method: method.__self__))
+    if isinstance(first, np.ndarray) and _shape(first) != id(first):
+        return vector(part(lambda array: array.tolist()))
     if not isinstance(first, tuple | list):
         return first
     parts = [part(lambda value, i=i: value[i]) for i in range(len(first))]  # type: ignore[misc]

@@ -13,6 +13,7 @@ from gpulab.compiler.maths.complexes import is_number
 from gpulab.compiler.maths.primitives import record
 from gpulab.compiler.maths.reals import (
     Real,
+    as_integer,
     clamp,
     common_kind,
     convert,
@@ -75,6 +76,7 @@ class Range(Opaque):
 
 def make_range(*limits: Any) -> Range:
     range(*[1] * len(limits))  # Python's own complaint about their number
+    limits = tuple(map(as_integer, limits))
     if common_kind(*limits) is Kind.FLOAT:
         raise Untraceable("range() needs integers, and got a float. Use int().")
     start, stop, step = (0, limits[0], 1) if len(limits) == 1 else (*limits, 1)[:3]
@@ -124,10 +126,18 @@ def subscript(container: Any, index: Any) -> Any:
     if not any(isinstance(part, Real) for part in indices):
         return container[index]
     if isinstance(container, dict):
-        raise Untraceable("a dict's key must be a constant or a choice. Use a tuple and an index.")
+        position = 0
+        for at, key in enumerate(container):
+            position = where(equal(index, key), at, position)
+        return _pick(items_of(container.values()), position)
     if not isinstance(container, np.ndarray):
         items = items_of(container)
         return _pick(items, _position(index, len(items)))
+    if any(isinstance(part, slice) for part in indices):
+        taken = [at for at, part in enumerate(indices) if not isinstance(part, slice)]
+        sliced = container[tuple(p if isinstance(p, slice) else slice(None) for p in indices)]
+        moved = np.moveaxis(sliced, taken, range(len(taken)))
+        return subscript(moved, tuple(indices[at] for at in taken))
     if len(indices) > container.ndim:
         raise Untraceable(f"{len(indices)} indices are too many for shape {container.shape}.")
     if container.size > LARGEST_TABLE:
@@ -142,6 +152,7 @@ def subscript(container: Any, index: Any) -> Any:
 
 def _position(index: Any, length: int) -> Any:
     """Negative indices count from the end. Those out of range take the nearest item."""
+    index = as_integer(index)
     if kind_of(index) not in (Kind.INT, Kind.BOOL):
         raise Untraceable("an index must be an integer. Use int().")
     if length == 0:
@@ -162,10 +173,10 @@ def _pick(items: Any, position: Any) -> Any:
         return found != 0 if np.asarray(numbers).dtype == bool else found
 
     if not isinstance(items, np.ndarray):
-        rows = [item.tolist() if isinstance(item, np.ndarray) else item for item in items]
-        return merge(rows, choose)
+        return merge(items, choose)
     if items.ndim > 1:
-        return tuple(_pick(column, position) for column in items_of(items.swapaxes(0, 1)))
-    if items.dtype.kind == "c" or not is_number(items[0]):
+        columns = [_pick(column, position) for column in items_of(items.swapaxes(0, 1))]
+        return np.array(columns, object)
+    if items.dtype.kind in "cO" or not is_number(items[0]):
         return _pick(items.tolist(), position)
     return choose(items)

@@ -4,24 +4,27 @@ from __future__ import annotations
 
 import inspect
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numba.core import ir
 
-from gpulab.compiler.maths.complexes import is_number
 from gpulab.compiler.program import Untraceable
 from gpulab.compiler.tracing import sequences
-from gpulab.compiler.tracing.diagnostics import is_library
-from gpulab.compiler.tracing.flow import Graph, Walk
-from gpulab.compiler.tracing.functions import InnerFunction
-from gpulab.compiler.tracing.merging import UNSET, OneOf, Unusable
+from gpulab.compiler.tracing.calls import call, own_method
+from gpulab.compiler.tracing.flow import TOTAL, Graph, Walk
+from gpulab.compiler.tracing.functions import Generator, InnerFunction
+from gpulab.compiler.tracing.library import is_traced
+from gpulab.compiler.tracing.merging import UNSET, Unusable
 from gpulab.compiler.tracing.operations import operate
 
 if TYPE_CHECKING:
     from gpulab.compiler.tracing.tracer import Tracer
+
+
+_MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
 
 
 def _read_global(function: FunctionType, name: str) -> Any:
@@ -50,17 +53,17 @@ class Frame:
         self.line = self.code.co_firstlineno
         self._tracer, self._arguments, self._around = tracer, arguments, around
         self._on_return = on_return
-        self._yielded = tracer.new_list()
+        self.has_returned = False
 
-    def run(self, graph: Graph) -> Any:
+    def run(self, graph: Graph, fold: Any) -> Any:
+        """`fold` is for a generator: a function of its total and an item, and the first total."""
         self.walk = Walk(graph, self._tracer.nesting, self._execute)
+        self._yielded = self._tracer.new_list()
+        self._fold, self.walk.names[TOTAL] = fold or (None, UNSET)
         result = self.walk.run()
+        self.has_returned = True
         if self.code.co_flags & inspect.CO_GENERATOR:
-            return tuple(self._yielded)
-        if isinstance(result, OneOf) and is_library(self.code):
-            # colorsys, for one, ends on a path that cannot be reached and returns None.
-            others = [value for _, value in result.options if value is not None]
-            return others[0] if len(others) == 1 else result
+            return self.walk.names[TOTAL] if fold else tuple(self._yielded)
         return result
 
     def _execute(self, statement: Any) -> Any:
@@ -73,7 +76,7 @@ class Frame:
             case ir.Return():
                 value = self._use(statement.value)
                 if self._on_return:
-                    return self._tracer.for_each_option(self._on_return, value, excuse_none=False)
+                    return self._tracer.for_each_option(self._on_return, value)
                 return value
             case ir.SetItem():
                 self._tracer.check_change(target := self._use(statement.target))
@@ -86,14 +89,14 @@ class Frame:
                 raise Untraceable("this kind of statement cannot be used.")
         return None
 
-    def _use(self, variable: Any) -> Any:
+    def _use(self, variable: Any, lazy: bool = False) -> Any:
         value = self.walk.names.get(variable.name, UNSET)
         if value is UNSET:
             name = variable.unversioned_name
             raise Untraceable(f"{'a name' if '$' in name else name} is used before it has a value.")
         if isinstance(value, Unusable):
             raise Untraceable("an inner function or a range cannot differ between paths.")
-        return value
+        return value.run(None) if isinstance(value, Generator) and not lazy else value
 
     def _evaluate(self, value: Any) -> Any:
         match value:
@@ -111,6 +114,10 @@ class Frame:
                     if named is UNSET and value.value is ir.UNDEFINED:
                         raise Untraceable(f"name {value.name!r} is not defined.")
                 return value.value  # Numba adds globals of its own, such as bool and slice
+            case ir.Yield() if self._fold:
+                names, item = self.walk.names, self._use(value.value)
+                names[TOTAL] = self._tracer.for_each_option(self._fold, names[TOTAL], item)
+                return None
             case ir.Yield():
                 self._tracer.check_change(self._yielded)
                 return self._yielded.append(self._use(value.value))
@@ -132,13 +139,13 @@ class Frame:
             case "undef":
                 return UNSET
             case "unary":
-                return each(operate, expression.fn, use(expression.value))
+                return each(self._unary, expression.fn, use(expression.value))
             case "binop" | "inplace_binop":
                 return each(self._binary, expression, use(expression.lhs), use(expression.rhs))
             case "getattr":
                 return each(self._attribute, use(expression.value), expression.attr)
             case "getitem":
-                return each(sequences.subscript, use(expression.value), use(expression.index))
+                return each(self._subscript, use(expression.value), use(expression.index))
             case "static_getitem":
                 return each(operator.getitem, use(expression.value), expression.index)
             case "exhaust_iter":
@@ -175,26 +182,54 @@ class Frame:
             raise Untraceable("None cannot be looped over.")
         return value
 
+    def _call_own(self, name: str, owner: Any, *arguments: Any) -> Any:
+        """Trace an operator that a user's class defines. NotImplemented if it has none."""
+        method = own_method(self._tracer, owner, f"__{name}__")
+        return call(self._tracer, method, (owner, *arguments), {}) if method else NotImplemented
+
+    def _unary(self, function: Any, operand: Any) -> Any:
+        result = self._call_own(function.__name__, operand)
+        return operate(function, operand) if result is NotImplemented else result
+
     def _binary(self, expression: Any, left: Any, right: Any) -> Any:
         function = expression.fn
         if expression.op == "inplace_binop":
-            if isinstance(left, list | np.ndarray):
+            if isinstance(left, np.ndarray):
+                raise Untraceable("an array cannot change in place. Write a = a + b, not a += b.")
+            if isinstance(left, list):
                 self._tracer.check_change(left)
             else:
                 function = expression.immutable_fn
-        result = operate(function, left, right)
+        name = function.__name__.rstrip("_")
+        result = self._call_own(name, left, right)
+        if result is NotImplemented:
+            result = self._call_own(_MIRRORED.get(name, f"r{name}"), right, left)
+        if result is NotImplemented and name == "ne" and type(left).__ne__ is object.__ne__:
+            same = self._call_own("eq", left, right)
+            result = same if same is NotImplemented else operate(operator.not_, same)
+        if result is NotImplemented:
+            result = operate(function, left, right)
         return self._tracer.new_list(result) if type(result) is list else result
 
+    def _subscript(self, container: Any, index: Any) -> Any:
+        if isinstance(container, Mapping):  # its items are watched
+            return sequences.subscript(container, index)
+        if (result := self._call_own("getitem", container, index)) is not NotImplemented:
+            return result
+        return sequences.subscript(container, index)
+
     def _attribute(self, owner: Any, name: str) -> Any:
-        if is_number(owner) or isinstance(owner, tuple | list | dict | np.ndarray):
+        getter = own_method(self._tracer, owner, name)
+        if getter and isinstance(getattr(type(owner), name), property):
+            return call(self._tracer, getter, (owner,), {})
+        if is_traced(owner) or type(owner).__module__ == "numpy" or type(owner) in (list, dict):
             return getattr(owner, name)
         return self._tracer.watch.note(owner, name, getattr)
 
     def _call(self, expression: Any, function: Any) -> Any:
-        arguments = [*map(self._use, expression.args)]
+        arguments = [self._use(each, lazy=at == 0) for at, each in enumerate(expression.args)]
         if expression.vararg:
-            arguments += self._tracer.for_each_option(
-                sequences.items_of, self._use(expression.vararg)
-            )
+            starred = self._use(expression.vararg)
+            arguments += self._tracer.for_each_option(sequences.items_of, starred)
         keywords = {name: self._use(value) for name, value in expression.kws}
-        return self._tracer.call(function, arguments, keywords)
+        return call(self._tracer, function, arguments, keywords)

@@ -1,27 +1,23 @@
-"""The state of one trace, and the calls within it: each is inlined, replaced or refused."""
+"""The state of one trace, shared by all the calls within it."""
 
 from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
-from types import BuiltinMethodType, FunctionType, MethodType
+from types import FunctionType
 from typing import Any
 
-from gpulab.compiler.maths.complexes import Complex
-from gpulab.compiler.maths.reals import as_node, describe
+from gpulab.compiler.maths.reals import as_node
 from gpulab.compiler.program import Kind, Untraceable, current_program
-from gpulab.compiler.tracing import library
 from gpulab.compiler.tracing.diagnostics import compile_error
 from gpulab.compiler.tracing.flow import Graph, Nesting
-from gpulab.compiler.tracing.functions import InnerFunction, Unreadable, read_graph
+from gpulab.compiler.tracing.functions import Generator, Unreadable, read_graph
 from gpulab.compiler.tracing.merging import UNSET, LocalList, join_paths, split
-from gpulab.compiler.tracing.operations import call_built_in, is_built_in
 from gpulab.compiler.tracing.statements import Frame
 from gpulab.compiler.tracing.watch import Watch
 
 DEEPEST_CALL = 24
-_READING_METHODS = {"get", "items", "keys", "values", "conjugate", "bit_length", "tolist"}
 
 
 class Tracer:
@@ -38,13 +34,11 @@ class Tracer:
         bound = inspect.signature(function, follow_wrapped=False).bind_partial()
         bound.arguments.update(arguments)
         try:
-            return self._call_python(function, bound.args, bound.kwargs, on_return=on_return)
+            return self.inline(function, bound.args, bound.kwargs, on_return=on_return)
         except Exception as error:
             raise compile_error(error, vars(error)["calls"]) from None
 
-    def for_each_option(
-        self, operation: Callable[..., Any], *operands: Any, excuse_none: bool = True
-    ) -> Any:
+    def for_each_option(self, operation: Callable[..., Any], *operands: Any) -> Any:
         """`operation(*operands)`, on a branch of its own for each option of a `OneOf`.
 
         An operation that fails on the option None is excused: the code has tested for None
@@ -64,9 +58,9 @@ class Tracer:
                 start = program.last
                 self.nesting.since = start.index
                 try:
-                    result = self.for_each_option(operation, *chosen, excuse_none=excuse_none)
+                    result = self.for_each_option(operation, *chosen)
                 except (TypeError, AttributeError, Untraceable):
-                    if not (is_none and excuse_none):
+                    if not is_none:
                         raise
                     program.go_back_to(start)
                     result = UNSET
@@ -89,46 +83,11 @@ class Tracer:
         forked = max([self.nesting.since, *(path.end.index for paths in waiting for path in paths)])
         if not isinstance(target, LocalList) or target.born < max(forked, 0):
             raise Untraceable(
-                "only a list made here can change, and not in a branch or loop that depends on "
-                "the pixel or a control. Use plain variables and a for loop."
+                "only a list made here can change or grow, and not in a branch or loop that "
+                "depends on the pixel or a control. Use plain variables and a for loop."
             )
 
-    def call(self, function: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
-        function = getattr(function, "py_func", function)  # shaders and Numba's functions
-        owner = getattr(function, "__self__", None)
-        if isinstance(function, partial):
-            arguments, keywords = (*function.args, *arguments), function.keywords | keywords
-            return self.call(function.func, arguments, keywords)
-        if isinstance(function, InnerFunction):
-            return self._call_python(function.function, arguments, keywords, function.frame)
-        if not callable(function):
-            raise Untraceable(f"{describe(function)} cannot be called.")
-        if function in library.TRACED_STAND_INS and library.is_traced(arguments):
-            return self.call(library.TRACED_STAND_INS[function], arguments, keywords)
-        if is_built_in(function):
-            result = self.for_each_option(partial(call_built_in, function, **keywords), *arguments)
-            return self.new_list(result) if function is list and type(result) is list else result
-        if isinstance(function, type) and issubclass(function, BaseException):
-            return function  # the raise that follows is refused
-        is_named_tuple = isinstance(function, type) and hasattr(function, "_fields")
-        if is_named_tuple or isinstance(owner, Complex):
-            return function(*arguments, **keywords)
-        if isinstance(function, MethodType):
-            return self.call(function.__func__, (owner, *arguments), keywords)
-        if isinstance(function, FunctionType):
-            return self._call_python(function, arguments, keywords)
-        if isinstance(function, BuiltinMethodType):
-            if function.__name__ in ("append", "extend"):
-                self.check_change(owner)
-                return function(*arguments)
-            if function.__name__ in _READING_METHODS:
-                return self.for_each_option(function, *arguments)
-        name = getattr(function, "__name__", type(function).__name__)
-        raise Untraceable(
-            f"{name}() cannot run in a shader. Use arithmetic, math, and your own functions."
-        )
-
-    def _call_python(
+    def inline(
         self,
         function: FunctionType,
         arguments: Sequence[Any],
@@ -136,20 +95,28 @@ class Tracer:
         around: Frame | None = None,
         on_return: Callable[[Any], Any] | None = None,
     ) -> Any:
-        if len(self._frames) == DEEPEST_CALL:
-            raise Untraceable(f"calls go over {DEEPEST_CALL} deep. Write recursion as a loop.")
+        current_program().spend(2)
+        if around is None:
+            self.watch.note(function, "__code__", getattr)
         try:
             bound = inspect.signature(function, follow_wrapped=False).bind(*arguments, **keywords)
         except TypeError as error:
             raise Untraceable(f"{function.__name__}() is called wrongly: {error}.") from None
         bound.apply_defaults()
         frame = Frame(self, function, list(bound.arguments.values()), around, on_return)
+        if function.__code__.co_flags & inspect.CO_GENERATOR and on_return is None:
+            return Generator(partial(self._run, frame))
+        return self._run(frame, None)
+
+    def _run(self, frame: Frame, fold: Any) -> Any:
+        if len(self._frames) == DEEPEST_CALL:
+            raise Untraceable(f"calls go over {DEEPEST_CALL} deep. Write recursion as a loop.")
         self._frames.append(frame)
         try:
-            key = function.__code__, id(function.__globals__)
+            key = frame.code, id(frame.function.__globals__)
             if key not in self._graphs:
-                self._graphs[key] = read_graph(function)
-            return frame.run(self._graphs[key])
+                self._graphs[key] = read_graph(frame.function)
+            return frame.run(self._graphs[key], fold)
         except Exception as error:
             if not hasattr(error, "calls"):  # the innermost call knows where it happened
                 frame.line = error.line if isinstance(error, Unreadable) else frame.line

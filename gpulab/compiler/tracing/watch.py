@@ -1,8 +1,8 @@
 """Remembers the outside values that a trace read, to tell when it is out of date."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Collection, Hashable, Mapping
 from functools import partial
-from types import FunctionType, MethodType
+from types import BuiltinMethodType, FunctionType, MethodType
 from typing import Any
 
 import numpy as np
@@ -12,18 +12,22 @@ def _fingerprint(value: Any, depth: int = 8) -> Any:
     """Equal for values that trace alike, and changed by a change in place."""
     if isinstance(value, np.ndarray):
         return value.dtype, value.shape, value.tobytes()
-    if isinstance(value, int | float | complex | str | np.generic):
+    if isinstance(value, int | float | complex | str | bytes | bytearray | range | np.generic):
         return type(value), repr(value)
     if depth == 0:  # a container may hold itself
         return id(value)
-    if isinstance(value, dict):
+    if isinstance(value, Mapping):
         value = list(value.items())
+    elif isinstance(value, partial):
+        value = value.func, value.args, value.keywords
     elif isinstance(value, MethodType):
         return id(value.__self__), _fingerprint(value.__func__, depth - 1)
+    elif isinstance(value, BuiltinMethodType):  # a new object each time that it is read
+        return id(value.__self__), value.__name__
     elif isinstance(value, FunctionType):
         defaults = value.__defaults__, value.__kwdefaults__
         return value, value.__code__, _fingerprint(defaults, depth - 1)
-    if isinstance(value, tuple | list | set):
+    if isinstance(value, Collection):
         return type(value), [_fingerprint(item, depth - 1) for item in value]
     return id(value)
 

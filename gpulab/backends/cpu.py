@@ -37,7 +37,7 @@ NEXT_BLOCK, ABANDONED = 0, 16
 
 @dataclass(frozen=True)
 class HostCode:
-    """`function(shared, arguments)` claims blocks from `shared[NEXT_BLOCK]` until none is left.
+    """`function(shared, arguments)` claims work from `shared[NEXT_BLOCK]` until none is left.
 
     Code that `loops` has no bound on its time, and must return once `shared[ABANDONED]` is set.
     """

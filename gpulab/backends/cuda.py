@@ -212,7 +212,11 @@ def discover() -> list[Platform]:
         return [Platform("CUDA", problem=Problem.from_error(error))]
     except (RuntimeError, OSError):
         remedy = "If this machine has an NVIDIA GPU, install its driver. If not, use the CPU."
-        return [Platform("CUDA", (), Problem("Loading the NVIDIA driver", "None found.", remedy))]
+        return [
+            Platform(
+                "CUDA", (), Problem("Loading the NVIDIA driver", "It is not installed.", remedy)
+            )
+        ]
     if problem := _toolkit_problem(version):
         return [Platform("CUDA", problem=problem)]
     devices = []

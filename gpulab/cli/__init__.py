@@ -56,8 +56,7 @@ def _parser() -> argparse.ArgumentParser:
     lab.add_argument(
         "--folder",
         type=Path,
-        default=Path("gpulab-notebooks"),
-        help="where your copies of the notebooks are kept (default: %(default)s)",
+        help="where your copies of the notebooks are kept (default: gpulab-notebooks)",
     )
 
     devices = commands.add_parser("devices", help="list platforms and their devices")

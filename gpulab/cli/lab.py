@@ -61,7 +61,8 @@ def copy_notebooks(notebooks: Sequence[Path], folder: Path) -> list[str]:
     return kept
 
 
-def start_lab(folder: Path, jupyter_arguments: Sequence[str]) -> None:
+def start_lab(folder: Path | None, jupyter_arguments: Sequence[str]) -> None:
+    folder = folder or Path("." if Path(RECORD).exists() else "gpulab-notebooks")
     folder, notebooks = folder.expanduser().absolute(), shipped_notebooks()
     first_visit = not (folder / RECORD).exists()
     try:

@@ -101,6 +101,8 @@ class FunctionSource(Source):
         self._function, self.controls = function, {}
         parameters = dict(signature_of(function).parameters)
         self._supplied = [name for name in ("width", "height", "mouse") if name in parameters]
+        if {"x", "y"} <= parameters.keys() and parameters["x"].default is inspect.Parameter.empty:
+            raise ArgumentTypeError(f"{self.name} takes x and y: put @gpulab.shader above it.")
         others = [each for name, each in parameters.items() if name not in self._supplied]
         self._time = parameters.get("t") or next(iter(others), None)
         for parameter in others:
@@ -150,6 +152,11 @@ def as_pixels(image: Any, origin: str) -> NDArray[np.uint8]:
             "(height, width, 3) or (height, width, 4)."
         )
     check_size(array.shape[1::-1])
+    if array.dtype.kind == "f" and np.count_nonzero(array > 2) > array.size / 2:
+        raise ArgumentError(
+            f"{origin} returned floats up to {np.nanmax(array):.3g}, so most of the picture is "
+            "white. Floats count from 0 to 1: scale them."
+        )
     if array.dtype.kind in "bf":
         array = 255 * np.fmin(np.fmax(array, 0), 1)  # fmax turns NaN into 0
     elif array.dtype != np.uint8 and not 0 <= array.min() <= array.max() <= 255:

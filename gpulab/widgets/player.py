@@ -3,6 +3,7 @@
 It is a thread because an asyncio task would stop while a cell runs.
 """
 
+import contextvars
 import math
 import statistics
 import threading
@@ -16,10 +17,11 @@ from typing import Any
 from gpulab.errors import GpuLabError
 from gpulab.images.encoding import to_jpeg, to_png
 from gpulab.images.sources import Frame, Request, Source
-from gpulab.widgets.link import Link, Quality
+from gpulab.widgets.link import HEADROOM, Link, Quality
 
 SETTLE_SECONDS = 0.15  # without a change, before a paused view gets its lossless frame
 PING_SECONDS, STALLED_PING_SECONDS = 0.2, 1.0
+PIECE_SECONDS = 0.05
 STILL_SIDE, SMALLEST_SHRUNK_SIDE = 640, 64
 FIGURES_OVER = 15  # frames
 
@@ -58,7 +60,9 @@ class Player:
         self._owed: str | None = "frame"  # then "lossless", then nothing, while paused
         self._clock: float | None = None  # when t last advanced
         self._frame: Frame | None = None
+        self._lossless: tuple[int, bytes] | None = None  # how much has been sent, and of what
         self._quality = Quality()
+        self._context = contextvars.copy_context()  # so that a source prints in its own cell
         self._number, self._due, self._sent_at, self._pinged_at = 0, 0.0, 0.0, -math.inf
         self._timings: deque[tuple[float, ...]] = deque(maxlen=FIGURES_OVER)
 
@@ -103,7 +107,9 @@ class Player:
 
     def _wake(self) -> None:
         if self._thread is None and self._has_work():
-            self._thread = threading.Thread(target=self._run, name="gpulab-live", daemon=True)
+            self._thread = threading.Thread(
+                None, self._context.copy().run, "gpulab-live", [self._run], daemon=True
+            )
             self._thread.start()
         self._changed.notify()
 
@@ -128,7 +134,7 @@ class Player:
                 now = time.monotonic()
                 self._links = {k: link for k, link in self._links.items() if not link.is_gone(now)}
                 if not self._has_work():
-                    self._thread = self._frame = self._clock = None
+                    self._thread = self._frame = self._lossless = self._clock = None
                     self._source.release()
                     return None
                 if not all(link.has_room for link in self._links.values()):
@@ -138,7 +144,7 @@ class Player:
                     self._changed.wait(STALLED_PING_SECONDS / 2)
                     continue
                 moving = self.playing or self._owed == "frame"
-                due = self._due if moving else self._sent_at + SETTLE_SECONDS
+                due = self._due if moving else max(self._due, self._sent_at + SETTLE_SECONDS)
                 if now >= due:
                     return self._send_frame if moving else self._send_lossless
                 self._changed.wait(due - now)
@@ -164,6 +170,7 @@ class Player:
                 self.request = replace(self.request, t=self.request.t + self.speed * elapsed)
             request, self._owed = self.request, "lossless"
             shown = max((link.shown_width for link in self._links.values()), default=0)
+        self._lossless = None
         self._frame = frame = self._source.draw(request)
         drawn, (shrink, quality) = time.monotonic(), self._quality.setting
         shrink *= max(int(frame.pixels.shape[1] / shown), 1) if shown else 1
@@ -186,14 +193,26 @@ class Player:
         self._send(self._caption(frame, request, form) | {"stages": stages}, picture)
 
     def _send_lossless(self) -> None:
+        """In pieces that the link carries briskly, so that a slow one is not blocked for long."""
         with self._changed:
             frame, request = self._frame, self.request
             if self.playing or self._owed != "lossless":
-                return
-            self._owed = None if frame else "frame"
-        if frame:
-            self._send(self._caption(frame, request, "lossless") | {"last": True}, to_png(frame))
-            self._listener.show_still(still_picture(frame))
+                return None
+            if frame is None:
+                self._owed = "frame"
+                return None
+            slowest = max((link.wire_seconds(1) for link in self._links.values()), default=0)
+        offset, png = self._lossless = self._lossless or (0, to_png(frame))
+        piece = png[offset : offset + max(int(PIECE_SECONDS / (slowest or 1e-7)), 2**12)]
+        self._lossless = offset + len(piece), png
+        self._due = time.monotonic() + HEADROOM * slowest * len(piece)
+        message = {"piece": [offset, len(png)]}
+        if offset + len(piece) < len(png):
+            return self._send(message, piece)
+        with self._changed:
+            self._owed = None if self._owed == "lossless" else self._owed
+        self._send(self._caption(frame, request, "lossless") | message | {"last": True}, piece)
+        return self._listener.show_still(still_picture(frame))
 
     @staticmethod
     def _caption(frame: Frame, request: Request, form: str) -> dict[str, Any]:

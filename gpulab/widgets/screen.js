@@ -96,6 +96,7 @@ class Screen {
     this.arrivals = []; // not yet reported
     this.waiting = []; // oldest first; each gets a bitmap once it is decoded
     this.decoding = this.paintsWithSpare = this.animation = this.decodeSeconds = 0;
+    this.pieces = [];
     this.paintTimes = [];
     this.reportedAt = this.shownAt = -Infinity;
   }
@@ -103,15 +104,33 @@ class Screen {
   fit([width, height]) {
     this.canvas.style.setProperty("--width", width);
     this.canvas.style.setProperty("--height", height);
+    this.canvas.classList.toggle("gpulab-tiny", width < 240);
   }
 
   receive(frame, [picture]) {
     if (!this.visible) return void (this.settled = false); // another view's, and now ahead of ours
     this.arrivals.push([frame.number, seconds()]);
     this.settled = Boolean(frame.last);
+    if (frame.piece) picture = this.assemble(frame, picture);
+    else if (picture) this.pieces = [];
     if (picture && this.waiting.push({ frame, picture }) > MOST_WAITING) this.dropOne();
     this.decode();
     this.schedule();
+  }
+
+  assemble({ piece: [offset, total], last }, piece) {
+    if (offset === 0) this.pieces = [];
+    this.pieces.push(piece);
+    this.readout.painted.textContent = `lossless: ${Math.round((100 * offset) / total)}%`;
+    if (!last) return null;
+    const whole = new Blob(this.pieces.splice(0));
+    return whole.size === total ? whole : null; // some may have been lost
+  }
+
+  async showPoster(picture) {
+    const bitmap = await createImageBitmap(new Blob([picture]));
+    if (this.frame) bitmap.close();
+    else this.present(bitmap);
   }
 
   dropOne() {
@@ -155,10 +174,14 @@ class Screen {
     if (this.waiting.length || this.arrivals.length) this.schedule();
   }
 
-  paint({ frame, bitmap }, now) {
+  present(bitmap) {
     if (this.canvas.width !== bitmap.width) this.canvas.width = bitmap.width;
     if (this.canvas.height !== bitmap.height) this.canvas.height = bitmap.height;
     this.surface.transferFromImageBitmap(bitmap);
+  }
+
+  paint({ frame, bitmap }, now) {
+    this.present(bitmap);
     this.paintTimes.push(now);
     const changed = frame.last || frame.device !== this.frame?.device || this.frame.last;
     if (String(frame.size) !== String(this.frame?.size)) this.fit(frame.size);
@@ -170,12 +193,13 @@ class Screen {
     const times = this.paintTimes;
     while (times.length > 2 && times[0] < now - 1) times.shift();
     // Up to now rather than to the last paint, so that a stall shows.
-    return times.length < 2 ? 0 : (times.length - 1) / (now - times[0]);
+    return times.length < 2 || now - times.at(-1) > 5 ? 0 : (times.length - 1) / (now - times[0]);
   }
 
   showFigures(now) {
     this.shownAt = now;
     this.readout.show(this.frame, this.paintedFps(now), this.decodeSeconds);
+    if (this.model.get("error")) this.readout.painted.textContent = "stopped";
   }
 
   report() {
@@ -194,8 +218,9 @@ class Screen {
   heartbeat() {
     const now = seconds();
     if (!this.visible || this.settled || this.model.get("error")) return;
+    const stalled = this.frame && !this.pieces.length && now - this.shownAt > HEARTBEAT_MS / 1000;
+    if (stalled) this.showFigures(now);
     if (now - this.reportedAt > HEARTBEAT_MS / 2000) this.report();
-    if (this.frame && now - this.shownAt > HEARTBEAT_MS / 1000) this.showFigures(now);
   }
 
   see(inView = this.inView) {
@@ -224,13 +249,17 @@ function render({ model, el }) {
     target.addEventListener(type, handler, { signal: listening.signal });
   };
   const receive = (frame, buffers) => screen.receive(frame, buffers ?? []);
-  const showError = () => (screen.error.textContent = model.get("error"));
+  const showError = () => {
+    screen.error.textContent = model.get("error");
+    if (screen.frame) screen.showFigures(seconds());
+  };
   const watcher = new IntersectionObserver((entries) => screen.see(entries.at(-1).isIntersecting));
   const heartbeat = setInterval(() => screen.heartbeat(), HEARTBEAT_MS);
 
   model.on("msg:custom", receive);
   model.on("change:error", showError);
   showError();
+  screen.showPoster(model.get("poster"));
   watcher.observe(screen.canvas);
   listen(document, "visibilitychange", () => screen.see());
   listen(window, "pagehide", () => screen.see(false));

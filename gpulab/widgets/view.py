@@ -34,6 +34,7 @@ class Screen(anywidget.AnyWidget):
 
     _esm, _css = _asset("screen.js"), _asset("screen.css")
     setup = traitlets.Dict().tag(sync=True)
+    poster = traitlets.Bytes().tag(sync=True)  # shown until the first frame comes
     error = traitlets.Unicode().tag(sync=True)
 
 
@@ -54,12 +55,13 @@ class LiveView(ipywidgets.HBox):  # type: ignore[misc]
             "mouse": "mouse" in source.takes,
             "reportSeconds": REPORT_SECONDS,
         }
-        self.screen = Screen(setup=setup)
+        self.screen = Screen(setup=setup, poster=self._still)
         self._player = Player(source, request, Listener(self.screen.send, self._fail, self._keep))
         self._pointer: tuple[float, float, bool] | None = None
         self._inputs = {n: make_input(c, request.values[n]) for n, c in source.controls.items()}
         self.controls = {name: each.widget for name, each in self._inputs.items()}
-        panel = ipywidgets.VBox([*self.controls.values(), *self._make_transport(request)])
+        own = ipywidgets.VBox([*self.controls.values()]).add_class("gpulab-controls")
+        panel = ipywidgets.VBox([own, *self._make_transport(request)])
         super().__init__([self.screen, panel])
         self.add_class("gpulab-live")
         panel.add_class("gpulab-panel")
@@ -77,7 +79,9 @@ class LiveView(ipywidgets.HBox):  # type: ignore[misc]
         self._play_button.observe(self._on_play, "value")
         step = ipywidgets.Button(description="Step", icon="step-forward")
         step.on_click(lambda _: self.step())
-        self.speed = ipywidgets.FloatLogSlider(1, min=-1.5, max=1.5, step=0.05, description="speed")
+        self.speed = ipywidgets.FloatLogSlider(
+            1, min=-1.5, max=1.5, step=0.05, description="play speed"
+        )
         self.speed.observe(lambda change: setattr(self._player, "speed", change.new), "value")
         rows = [ipywidgets.HBox([self._play_button, step]).add_class("gpulab-buttons"), self.speed]
         options = {
@@ -138,8 +142,11 @@ class LiveView(ipywidgets.HBox):  # type: ignore[misc]
     def _mouse(self, size: tuple[int, int]) -> Mouse:
         if self._pointer is None:
             return check_mouse(None, size)
-        across, down, pressed = self._pointer
-        return Mouse(across * size[0], down * size[1], pressed)
+        *shares, pressed = self._pointer  # a drag goes on outside the picture
+        x, y = (
+            min(max(share * side, 0), side - 1) for share, side in zip(shares, size, strict=True)
+        )
+        return Mouse(x, y, pressed)
 
     def _on_control(self, change: Any) -> None:
         self._change(values={name: each.read() for name, each in self._inputs.items()})
@@ -207,7 +214,7 @@ def _family(widget: Any) -> Iterator[Any]:
 def live(
     source: Shader | Callable[..., Any],
     /,
-    size: tuple[int, int] = DEFAULT_SIZE,
+    size: tuple[int, int] | None = None,
     *,
     t: float = 0.0,
     device: str | Device | None = None,
@@ -222,7 +229,9 @@ def live(
     frames = ShaderSource(source) if isinstance(source, Shader) else FunctionSource(source)
     if device is not None and "device" not in frames.takes:
         raise ArgumentError(f"device= is for shaders. {frames.name} chooses where it runs.")
-    size = check_size(size, frames.controls)
+    if size is not None and "size" not in frames.takes:
+        raise ArgumentError(f"size= has no effect: {frames.name} takes no width or height.")
+    size = check_size(DEFAULT_SIZE if size is None else size, frames.controls)
     request = Request(
         real_number("t", t),
         size,

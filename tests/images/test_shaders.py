@@ -1,3 +1,4 @@
+import gc
 import math
 import multiprocessing
 import signal
@@ -7,6 +8,7 @@ import types
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import psutil
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -129,6 +131,17 @@ def flat(x): return (Pair(x + 0.5) * QUEUE[0]).half * gain
     before = flat.render(size=(1, 1))[0, 0, 0]
     exec(change, cell)
     assert (before, flat.render(size=(1, 1))[0, 0, 0]) == (63, 127)
+
+
+def test_an_edited_shader_leaves_no_code_behind(device):
+    def edit(count):
+        for _ in range(count):
+            gpulab.shader(ripple).render(size=(8, 8), device=device)
+        gc.collect()
+        return psutil.Process().memory_info().rss
+
+    before = edit(10)
+    assert edit(40) - before < 40 * 250_000
 
 
 def test_a_changed_closure_takes_effect():

@@ -37,6 +37,7 @@ def test_kinds_of_image(image, expected):
         (np.zeros((3, 8, 8)), r"shape \(3, 8, 8\)"),
         (np.zeros((2, 2), complex), "complex"),
         (np.full((2, 2), 300), "from 300 to 300"),
+        (np.full((2, 2), 200.0), "Floats count from 0 to 1"),
         (np.zeros((1, 20_000)), "16,384"),
     ],
 )

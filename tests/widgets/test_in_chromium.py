@@ -152,6 +152,31 @@ def test_it_resumes_after_a_dropped_connection_and_a_reload_and_leaves_a_still(l
     lab.wait(f"{still}?.offsetWidth === 320")
 
 
+def test_a_slow_link_gets_the_lossless_frame_in_pieces_and_prints_stay_in_their_cell(lab, link):
+    lab.new_notebook(
+        """
+import numpy as np, gpulab
+noise = np.random.default_rng(0).integers(0, 256, (500, 600, 3), dtype=np.uint8)
+view = gpulab.live(lambda t: print("drawn") or noise)
+view""",
+        "import time; time.sleep(0.5)",
+    )
+    lab.run()
+    lab.wait(element(".gpulab-caption") + "?.textContent")
+    link.shape = (0.02, 4e6)
+    try:
+        lab.run(1)
+        assert lab.js("panel.content.widgets[1].model.outputs.length") == 0
+        lab.js(f"{PICTURE}.scrollIntoView()")
+        time.sleep(2)
+        lab.python("view.pause()")
+        lab.wait(element(".gpulab-painted-fps") + ".textContent.includes('%')")
+        lab.wait(element(".gpulab-caption") + ".textContent.includes('lossless')")
+    finally:
+        link.shape = None
+    assert lab.js(PIXEL)[:3] == lab.python("noise[20, 20].tolist()")
+
+
 def test_an_error_shows_in_the_cell_as_text(lab):
     lab.new_notebook("""
 import gpulab
@@ -163,6 +188,7 @@ gpulab.live(frame)""")
     lab.run()
     lab.wait(element(".gpulab-error") + "?.textContent.includes('ValueError: <b id=markup>late')")
     assert lab.js(element("#markup")) is None
+    assert "FPS" not in lab.js(element(".gpulab-painted-fps") + ".textContent")
 
 
 @pytest.mark.parametrize("name", ["00_welcome.ipynb", "01_wave.ipynb"])

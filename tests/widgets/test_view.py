@@ -22,7 +22,7 @@ from tests.browser import wait_until
 
 class Viewer:
     def __init__(self, view):
-        self.view, self.inbox = view, queue.Queue()
+        self.view, self.inbox, self.picture = view, queue.Queue(), b""
         view.screen.inbox = self.inbox
         self.report()
 
@@ -39,8 +39,11 @@ class Viewer:
         while True:
             message, buffers = self.inbox.get(timeout=30)
             self.report(message["number"])
-            if buffers and (not last or message.get("last")):
-                return message, np.asarray(Image.open(io.BytesIO(buffers[0])).convert("RGBA"))
+            if buffers:
+                offset, _ = message.get("piece", (0, 0))
+                self.picture = self.picture[:offset] + buffers[0]
+            if "size" in message and (not last or message.get("last")):
+                return message, np.asarray(Image.open(io.BytesIO(self.picture)).convert("RGBA"))
 
 
 def live_threads():

@@ -1,110 +1,114 @@
-"""A pixel program as a Numba function that draws bands of rows, a vector of pixels at a time."""
+"""A pixel program as a function whose threads claim bands of rows, and draw a vector at a time."""
 
+import ctypes
 import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
-import numba
 from llvmlite import ir
-from numba import types
 from numba.core import cgutils
-from numba.core.registry import cpu_target
-from numba.extending import intrinsic
 
 from gpulab.backends.contract import Device, Grid
 from gpulab.backends.cpu import ABANDONED, NEXT_BLOCK, HostCode
 from gpulab.compiler.program import Program
-from gpulab.compiler.targets.instructions import I32, I64
+from gpulab.compiler.targets.instructions import F32, I32, I64
 from gpulab.compiler.targets.lanes import VectorCode
-from gpulab.compiler.targets.pixels import (
-    FRAMES,
-    HEIGHT,
-    WIDTH,
-    PixelKernel,
-    gather_inputs,
-    numba_tuple,
-    pixel_pointer,
-)
+from gpulab.compiler.targets.native import NativeFunction, register_lanes
+from gpulab.compiler.targets.pixels import FRAMES, HEIGHT, WIDTH, PixelKernel, pixel_pointer
 
-LONGEST_SHORT_PROGRAM = 400
+LONGEST_SHORT_PROGRAM = 400  # a longer one compiles too slowly at full width
 BAND_PIXELS = 2**14  # that a thread claims at a time
 # Waking a thread takes about as long as this many operations. n threads pay from n² of that.
 WORK_OF_WAKING = 2**23
 
-
-def _lanes(program: Program) -> int:
-    """Several registers' worth, so that one has work while the others wait for a result."""
-    features = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
-    registers = 4 if program.size <= LONGEST_SHORT_PROGRAM else 2  # four compile too slowly
-    return registers * (16 if "+avx512f" in features else 8 if "+avx" in features else 4)
+_LLVM_TYPES = {ctypes.c_uint64: I64, ctypes.c_int64: I64, ctypes.c_int32: I32, ctypes.c_float: F32}
 
 
-def _shared_word(context: Any, builder: Any, signature: Any, shared: Any, index: int) -> Any:
-    return builder.gep(
-        context.make_array(signature.args[0])(context, builder, shared).data, [I32(index)]
-    )
+def threads_for(operations: int) -> int:
+    return max(round(math.sqrt(operations / WORK_OF_WAKING)), 1)
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _claim_block(typing: Any, shared: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, given: list[Any]) -> Any:
-        counter = _shared_word(context, builder, signature, given[0], NEXT_BLOCK)
-        return builder.atomic_rmw("add", counter, I64(1), "monotonic")
+class HostFunction:
+    """A function under construction, which all the threads of a launch will call."""
 
-    return types.int64(shared), generate
+    def __init__(self, argument_types: Sequence[Any]) -> None:
+        self._types = [ctypes.c_void_p, *argument_types]
+        parameters = [I64.as_pointer(), *(_LLVM_TYPES[each] for each in argument_types)]
+        function = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), parameters), "run")
+        self.builder = ir.IRBuilder(function.append_basic_block())
+        self._shared, *self.arguments = function.args
+
+    def may_go_on(self) -> Any:
+        flag = self.builder.gep(self._shared, [I32(ABANDONED)])
+        return self.builder.icmp_signed(
+            "==", self.builder.load_atomic(flag, "monotonic", 8), I64(0)
+        )
+
+    @contextmanager
+    def share_of(self, count: Any, at_a_time: Any, step: int = 1) -> Iterator[Any]:
+        """A loop over the indices below `count` that this thread claims."""
+        builder = self.builder
+        claim, work, done = (builder.append_basic_block() for _ in range(3))
+        builder.branch(claim)
+        builder.position_at_end(claim)
+        counter = builder.gep(self._shared, [I32(NEXT_BLOCK)])
+        first = builder.atomic_rmw("add", counter, at_a_time, "monotonic")
+        is_left = builder.and_(builder.icmp_signed("<", first, count), self.may_go_on())
+        builder.cbranch(is_left, work, done)
+        builder.position_at_end(work)
+        end = builder.add(first, at_a_time)
+        end = builder.select(builder.icmp_signed("<", end, count), end, count)
+        with cgutils.for_range_slice(builder, first, end, I64(step)) as (index, _):
+            yield index
+        builder.branch(claim)
+        builder.position_at_end(done)
+
+    def compile(self, loops: bool) -> HostCode:
+        self.builder.ret_void()
+        native = NativeFunction(self.builder.module, "run", self._types)
+        return HostCode(lambda shared, values: native.call(shared.ctypes.data, *values), loops)
 
 
-def _painter(program: Program, lanes: int) -> Any:
-    """An intrinsic that draws and stores `lanes` pixels of a row, or as many as are left."""
-
-    def generate(context: Any, builder: Any, signature: Any, given: list[Any]) -> None:
-        abandoned = _shared_word(context, builder, signature, given[0], ABANDONED)
-
-        def may_go_on() -> Any:
-            return builder.icmp_signed("==", builder.load_atomic(abandoned, "monotonic", 8), I64(0))
-
-        inputs, code = gather_inputs(builder, *given[1:]), VectorCode(builder, lanes, may_go_on)
-        offsets = ir.Constant(ir.VectorType(I32, lanes), list(range(lanes)))
-        columns = builder.add(code.splat(inputs["column"]), offsets)
-        inside = builder.icmp_signed("<", columns, code.splat(inputs[WIDTH]))
-        pixels = code.run(program, {**inputs, "column": columns}, "column", inside)
-        pointer = pixel_pointer(builder, inputs)
-        left = builder.sub(inputs[WIDTH], inputs["column"])
-        with builder.if_else(builder.icmp_signed(">=", left, I32(lanes)), True) as (whole, part):
-            with whole:
-                builder.store(pixels, builder.bitcast(pointer, pixels.type.as_pointer()), align=4)
-            with part:
-                spare = cgutils.alloca_once(builder, pixels.type)
-                builder.store(pixels, spare)
-                cgutils.raw_memcpy(builder, pointer, spare, builder.zext(left, I64), 4)
-
-    def paint(typing: Any, shared: Any, arguments: Any, column: Any, row: Any, frame: Any) -> Any:
-        return types.void(shared, arguments, types.int32, types.int32, types.int32), generate
-
-    return intrinsic(paint)
+def _paint(host: HostFunction, program: Program, inputs: dict[Any, Any], lanes: int) -> None:
+    """Draw and store `lanes` pixels of a row, or as many as are left."""
+    builder = host.builder
+    code = VectorCode(builder, lanes, host.may_go_on)
+    offsets = ir.Constant(ir.VectorType(I32, lanes), list(range(lanes)))
+    columns = builder.add(code.splat(inputs["column"]), offsets)
+    inside = builder.icmp_signed("<", columns, code.splat(inputs[WIDTH]))
+    pixels = code.run(program, {**inputs, "column": columns}, "column", inside)
+    pointer = pixel_pointer(builder, inputs)
+    left = builder.sub(inputs[WIDTH], inputs["column"])
+    with builder.if_else(builder.icmp_signed(">=", left, I32(lanes)), True) as (whole, part):
+        with whole:
+            builder.store(pixels, builder.bitcast(pointer, pixels.type.as_pointer()), align=4)
+        with part:
+            spare = cgutils.alloca_once(builder, pixels.type)
+            builder.store(pixels, spare)
+            cgutils.raw_memcpy(builder, pointer, spare, builder.zext(left, I64), 4)
 
 
 def compile_pixels(
     program: Program, argument_types: tuple[type, ...], architecture: str
 ) -> PixelKernel:
-    lanes = _lanes(program)
-    paint = _painter(program, lanes)
-
-    def draw(shared: Any, arguments: Any) -> None:
-        width, height = arguments[WIDTH], arguments[HEIGHT]
-        lines, band = height * arguments[FRAMES], BAND_PIXELS // width
-        first = _claim_block(shared) * band
-        while first < lines and not shared[ABANDONED]:
-            for line in range(first, min(first + band, lines)):
-                frame = line // height
-                for column in range(0, width, lanes):
-                    paint(shared, arguments, column, line - frame * height, frame)
-            first = _claim_block(shared) * band
+    # Several registers' worth, so that one has work while the others wait for a result.
+    lanes = register_lanes() * (4 if program.size <= LONGEST_SHORT_PROGRAM else 2)
+    host = HostFunction(argument_types)
+    builder, inputs = host.builder, dict[Any, Any](enumerate(host.arguments))
+    lines = builder.zext(builder.mul(inputs[HEIGHT], inputs[FRAMES]), I64)
+    band = builder.zext(builder.udiv(I32(BAND_PIXELS), inputs[WIDTH]), I64)
+    with host.share_of(lines, band) as line:
+        inputs["frame"] = builder.udiv(builder.trunc(line, I32), inputs[HEIGHT])
+        inputs["row"] = builder.urem(builder.trunc(line, I32), inputs[HEIGHT])
+        with cgutils.for_range_slice(builder, I32(0), inputs[WIDTH], I32(lanes)) as (column, _):
+            _paint(host, program, {**inputs, "column": column}, lanes)
+    size, loops = program.size, bool(program.loops)
 
     def grid(device: Device, width: int, height: int, frames: int) -> Grid:
         bands = math.ceil(height * frames / (BAND_PIXELS // width))
-        shares = round(math.sqrt(width * height * frames * program.size / WORK_OF_WAKING))
-        return Grid((bands if program.loops else min(bands, max(shares, 1)), 1, 1))
+        return Grid(
+            (bands if loops else min(bands, threads_for(width * height * frames * size)), 1, 1)
+        )
 
-    dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(draw)
-    function = dispatcher.compile((types.int64[::1], numba_tuple(argument_types)))
-    return PixelKernel(HostCode(function, bool(program.loops)), grid)
+    return PixelKernel(host.compile(loops), grid)

@@ -3,14 +3,17 @@
 It needs the toolkit but no driver, so kernels compile for any architecture on any machine.
 """
 
+import ctypes
 import math
 import re
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
 from cuda.bindings import nvjitlink
 from llvmlite import ir
 from numba import cuda, types
+from numba.core import cgutils
 from numba.cuda.extending import intrinsic
 
 from gpulab.backends.contract import Device, Grid
@@ -21,8 +24,6 @@ from gpulab.compiler.targets.pixels import (
     HEIGHT,
     WIDTH,
     PixelKernel,
-    gather_inputs,
-    numba_tuple,
     pixel_pointer,
 )
 from gpulab.errors import CompileError
@@ -34,8 +35,13 @@ RUN_BLOCK = (16, 8)
 # Otherwise it draws one, and a warp covers a squarish patch, whose pixels tend to branch alike.
 PATCH_BLOCK = (8, 16)
 # What does not depend on the row is worked out once a thread, so it takes several where it can.
-MOST_ROWS, THREADS_PER_SM = 16, 1024
+MOST_ROWS, THREADS_PER_SM = 16, 800
 
+_NUMBA_TYPES: dict[Any, Any] = {
+    ctypes.c_uint64: types.uint64,
+    ctypes.c_int32: types.int32,
+    ctypes.c_float: types.float32,
+}
 _LIBDEVICE = {"mul": "__nv_fmul_rn", "abs": "__nv_fabsf"}
 
 
@@ -110,11 +116,18 @@ class _ScalarCode(Instructions):
         return value(program.result)
 
 
-def _painter(program: Program, run: int) -> Any:
-    """An intrinsic that draws and stores `run` pixels of a row."""
+# One intrinsic serves every program, since Numba never lets go of one.
+_being_compiled: ContextVar[tuple[Program, int]] = ContextVar("program and run")
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _paint(typing: Any, arguments: Any, column: Any, row: Any, frame: Any) -> Any:
+    """Draw and store a run of pixels in a row."""
 
     def generate(context: Any, builder: Any, signature: Any, given: list[Any]) -> None:
-        inputs, code = gather_inputs(builder, *given), _ScalarCode(builder)
+        (program, run), code = _being_compiled.get(), _ScalarCode(builder)
+        inputs: dict[Any, Any] = dict(enumerate(cgutils.unpack_tuple(builder, given[0])))
+        inputs.update(zip(("column", "row", "frame"), given[1:], strict=True))
         columns = [builder.add(inputs["column"], I32(offset)) for offset in range(run)]
         pixels = [code.run(program, {**inputs, "column": column}) for column in columns]
         pointer = pixel_pointer(builder, inputs, GLOBAL_MEMORY)
@@ -131,10 +144,7 @@ def _painter(program: Program, run: int) -> Any:
                     with builder.if_then(builder.icmp_signed("<", column, inputs[WIDTH])):
                         builder.store(pixel, builder.gep(pointer, [I32(offset)]))
 
-    def paint(typing: Any, arguments: Any, column: Any, row: Any, frame: Any) -> Any:
-        return types.void(arguments, types.int32, types.int32, types.int32), generate
-
-    return intrinsic(paint)
+    return types.void(arguments, types.int32, types.int32, types.int32), generate
 
 
 def compile_kernel(function: Callable[..., None], signature: Any, architecture: str) -> CudaCode:
@@ -165,14 +175,14 @@ def compile_pixels(
 ) -> PixelKernel:
     short = not program.loops and program.size <= LONGEST_SHORT_PROGRAM
     run, (across, down) = (RUN, RUN_BLOCK) if short else (1, PATCH_BLOCK)
-    paint, int32 = _painter(program, run), types.int32
+    int32 = types.int32
 
     def draw(arguments: Any) -> None:
         column = int32((cuda.blockIdx.x * across + cuda.threadIdx.x) * run)
         row = int32(cuda.blockIdx.y * down + cuda.threadIdx.y)
         if column < arguments[WIDTH]:
             while row < arguments[HEIGHT]:
-                paint(arguments, column, row, cuda.blockIdx.z)
+                _paint(arguments, column, row, cuda.blockIdx.z)
                 row = int32(row + cuda.gridDim.y * down)
 
     def grid(device: Device, width: int, height: int, frames: int) -> Grid:
@@ -181,4 +191,9 @@ def compile_pixels(
         blocks = math.ceil(width / (across * run)), math.ceil(height / (down * rows)), frames
         return Grid(blocks, (across, down, 1))
 
-    return PixelKernel(compile_kernel(draw, (numba_tuple(argument_types),), architecture), grid)
+    signature = (types.Tuple([_NUMBA_TYPES[each] for each in argument_types]),)
+    token = _being_compiled.set((program, run))
+    try:
+        return PixelKernel(compile_kernel(draw, signature, architecture), grid)
+    finally:
+        _being_compiled.reset(token)

@@ -6,24 +6,17 @@ which lie one after another, without padding, at `address`.
 """
 
 import ctypes
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from llvmlite import ir
-from numba import types
 
 from gpulab.backends.contract import Device, Grid
 from gpulab.compiler.targets.instructions import I32, I64
 
 ADDRESS, WIDTH, HEIGHT, FRAMES = range(4)
 LEADING_TYPES = (ctypes.c_uint64, ctypes.c_int32, ctypes.c_int32, ctypes.c_int32)
-
-_NUMBA_TYPES = {
-    ctypes.c_uint64: types.uint64,
-    ctypes.c_int32: types.int32,
-    ctypes.c_float: types.float32,
-}
 
 
 @dataclass(frozen=True)
@@ -32,17 +25,6 @@ class PixelKernel:
 
     code: Any
     grid: Callable[[Device, int, int, int], Grid]
-
-
-def numba_tuple(argument_types: Sequence[Any]) -> Any:
-    return types.Tuple([_NUMBA_TYPES[each] for each in argument_types])
-
-
-def gather_inputs(
-    builder: Any, arguments: Any, column: Any, row: Any, frame: Any
-) -> dict[Any, Any]:
-    inputs = {at: builder.extract_value(arguments, at) for at in range(len(arguments.type))}
-    return {**inputs, "column": column, "row": row, "frame": frame}
 
 
 def pixel_pointer(builder: Any, inputs: dict[Any, Any], address_space: int = 0) -> Any:

@@ -32,7 +32,7 @@ def is_traced(value: Any) -> bool:
     if isinstance(value, tuple | list):
         return any(map(is_traced, value))
     if isinstance(value, np.ndarray):
-        return value.dtype == object
+        return bool(value.dtype == object)
     return isinstance(value, Real | Complex | Range)
 
 

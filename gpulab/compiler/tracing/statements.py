@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import inspect
 import operator
 from collections.abc import Callable, Mapping
@@ -28,7 +29,7 @@ _MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "
 
 
 def _read_global(function: FunctionType, name: str) -> Any:
-    return function.__globals__.get(name, function.__builtins__.get(name, UNSET))
+    return function.__globals__.get(name, vars(builtins).get(name, UNSET))
 
 
 def _read_cell(function: FunctionType, name: str) -> Any:
@@ -54,6 +55,7 @@ class Frame:
         self._tracer, self._arguments, self._around = tracer, arguments, around
         self._on_return = on_return
         self.has_returned = False
+        self._fold: Any = None
 
     def run(self, graph: Graph, fold: Any) -> Any:
         """`fold` is for a generator: a function of its total and an item, and the first total."""
@@ -204,7 +206,7 @@ class Frame:
         result = self._call_own(name, left, right)
         if result is NotImplemented:
             result = self._call_own(_MIRRORED.get(name, f"r{name}"), right, left)
-        if result is NotImplemented and name == "ne" and type(left).__ne__ is object.__ne__:
+        if result is NotImplemented and name == "ne" and not isinstance(left, tuple):
             same = self._call_own("eq", left, right)
             result = same if same is NotImplemented else operate(operator.not_, same)
         if result is NotImplemented:

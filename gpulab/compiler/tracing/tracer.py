@@ -89,7 +89,7 @@ class Tracer:
 
     def inline(
         self,
-        function: FunctionType,
+        function: Any,
         arguments: Sequence[Any],
         keywords: dict[str, Any],
         around: Frame | None = None,

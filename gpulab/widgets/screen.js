@@ -21,6 +21,7 @@ function add(parent, tag, className = "") {
 const rate = (fps) => fps.toLocaleString("en", { maximumFractionDigits: fps < 10 ? 1 : 0 });
 
 function duration(time) {
+  if (!time) return "–"; // not measured yet
   if (time < 1e-3) return `${(time * 1e6).toFixed(time < 1e-5 ? 1 : 0)} µs`;
   return `${(time * 1e3).toFixed(time < 1e-2 ? 1 : 0)} ms`;
 }
@@ -148,7 +149,8 @@ class Screen {
     this.decoding++;
     try {
       next.bitmap = await createImageBitmap(blob);
-      if (!next.frame.last) this.decodeSeconds += 0.1 * (seconds() - began - this.decodeSeconds);
+      const weight = next.frame.last ? 0 : this.decodeSeconds ? 0.1 : 1;
+      this.decodeSeconds += weight * (seconds() - began - this.decodeSeconds);
     } finally {
       if (!next.bitmap) this.waiting.splice(this.waiting.indexOf(next), 1);
       this.decoding--;

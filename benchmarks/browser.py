@@ -45,7 +45,7 @@ def main() -> None:
     rows = []
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         root = Path(folder)
-        with lab_server(root) as server, chromium(root, (1500, 1650)) as lab:
+        with lab_server(root) as server, chromium(root, (1500, 1860)) as lab:
             for scene, shape in SETTINGS:
                 link = SlowLink(server["port"]) if shape else None
                 lab.visit(server, link and link.port)

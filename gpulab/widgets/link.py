@@ -16,7 +16,7 @@ WIRE_TIME = 1 / 50  # that a frame may take before quality gives way instead of 
 HEADROOM = 1.15  # so that a queue that has formed drains
 REPORT_SECONDS = 0.08  # between the browser's reports; each one blinks the kernel's busy light
 FIRST_WINDOW, LARGEST_WINDOW = 2, 24
-SILENCE_SECONDS = 3.0
+SILENCE_SECONDS, WARY_SECONDS = 3.0, 5.0
 
 # (shrink, JPEG quality), each about a fifth smaller than the one before.
 LADDER = [(1, 85), (1, 75), (1, 62), (1, 50), (1, 38), (1, 28), (2, 75), (2, 60), (2, 45)]
@@ -95,7 +95,8 @@ class Quality:
     """Steps down the ladder as far as is needed at once, and back up with care."""
 
     def __init__(self) -> None:
-        self._rung, self._changed_at = FIRST_RUNG, -math.inf
+        self._rung = FIRST_RUNG
+        self._changed_at = self._full_at = -math.inf
 
     @property
     def setting(self) -> tuple[int, int]:
@@ -104,10 +105,12 @@ class Quality:
     def adapt(self, wire_seconds: float, now: float) -> None:
         """Given the time that a frame at the present setting takes on the wire, or 0 if unknown."""
         load = wire_seconds / WIRE_TIME
+        # A burst of arrivals can make a slow link look fast. If it was lately full, no leaps.
+        wary = now - self._full_at < WARY_SECONDS
         if load > 1:
-            step = math.ceil(math.log(load, 1.5))
-        elif 0 < load < 0.7 and now - self._changed_at > max(load, 0.1):
-            step = -3 if load < 0.25 else -1
+            step, self._full_at = math.ceil(math.log(load, 1.5)), now
+        elif 0 < load < 0.7 and now - self._changed_at > max(load, 0.6 if wary else 0.1):
+            step = -3 if load < 0.25 and not wary else -1
         else:
             return
         self._rung, self._changed_at = min(max(self._rung + step, 0), len(LADDER) - 1), now

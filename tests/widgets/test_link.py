@@ -71,6 +71,15 @@ def test_it_follows_the_link_down_and_up():
     assert last_seconds(stream(lambda now: worsens(6 - now), 200_000))[2] == 0
 
 
+def test_a_short_burst_does_not_lead_back_to_frames_that_filled_the_link():
+    quality = Quality()
+    quality.adapt(0.03, 0)
+    settled = LADDER.index(quality.setting)
+    for tick in range(20):
+        quality.adapt(0.001, 2 + tick / 60)
+    assert LADDER.index(quality.setting) == settled - 1
+
+
 def test_a_silent_browser_gets_no_more_and_is_given_up():
     link = Link(0)
     assert not link.is_gone(100)  # nothing is owed

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -92,12 +92,22 @@ class Queue(ABC):
 
     runs_ahead = True  # whether queueing returns before the work is done
 
-    def current(self) -> AbstractContextManager[object]:
+    def enter(self) -> None:  # noqa: B027
         """Make the context usable from this thread."""
-        return nullcontext()
+
+    def leave(self, error: BaseException | None) -> None:  # noqa: B027
+        """Undo `enter`, after work that raised `error`."""
 
     @abstractmethod
     def allocate(self, nbytes: int) -> Buffer: ...
+
+    def allocate_shared(self, nbytes: int) -> Buffer:
+        """Memory that kernels write at its `address`, and the host reads through its `handle`."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def write(self, buffer: Buffer, array: NDArray[Any]) -> None:
+        """Copy a contiguous array to the start of the buffer."""
 
     @abstractmethod
     def fill(self, buffer: Buffer, byte: int) -> None: ...
@@ -111,8 +121,17 @@ class Queue(ABC):
         raise DeviceError("This device does not run kernels compiled from Python.")
 
     @abstractmethod
-    def finish(self) -> None:
-        """Wait for all queued work, and raise if any of it failed."""
+    def finish(self, resting: bool = False) -> None:
+        """Wait for all queued work, and raise if any of it failed.
+
+        A `resting` wait leaves the core free, and takes some tens of microseconds longer.
+        """
+
+    def wait_for_stream(self, stream: int | None) -> None:  # noqa: B027
+        """Wait for work that another library has queued on this device."""
+
+    def expect_scattered_reads(self, count: int) -> None:  # noqa: B027
+        """Say that a kernel is about to read `count` words that lie far apart."""
 
     @abstractmethod
     def mark(self) -> Any:
@@ -146,29 +165,32 @@ class Device(ABC):
         self._queue: Queue | None = None
         self._resources = ExitStack()
         self._users = 0
-        self._changed = threading.Condition()
+        self._lock = threading.Lock()
+        self._unused = threading.Condition(self._lock)
+        self._closers = 0
 
     @abstractmethod
     def _open(self, resources: ExitStack) -> Queue:
         """Open the context and the queue, leaving the release of each with `resources`."""
 
-    @contextmanager
-    def use(self) -> Iterator[Queue]:
+    def use(self) -> AbstractContextManager[Queue]:
         """Lend the queue to this thread. `close` waits until it is handed back."""
-        with self._changed:
+        return _Loan(self)
+
+    def _lend(self) -> Queue:
+        with self._lock:
             if self._queue is None:
                 with ExitStack() as resources:
                     self._queue = self._open(resources)
                     self._resources = resources.pop_all()
-            queue = self._queue
             self._users += 1
-        try:
-            with queue.current():
-                yield queue
-        finally:
-            with self._changed:
-                self._users -= 1
-                self._changed.notify_all()
+            return self._queue
+
+    def _take_back(self) -> None:
+        with self._lock:
+            self._users -= 1
+            if self._closers:
+                self._unused.notify_all()
 
     @property
     def is_open(self) -> bool:
@@ -176,8 +198,10 @@ class Device(ABC):
 
     def close(self) -> None:
         """Release the queue, the context and all their memory. The next use opens new ones."""
-        with self._changed:
-            self._changed.wait_for(lambda: self._users == 0)
+        with self._lock:
+            self._closers += 1
+            self._unused.wait_for(lambda: self._users == 0)
+            self._closers -= 1
             self._queue = None
             self._resources.close()
 
@@ -206,6 +230,30 @@ class Device(ABC):
 
     def __repr__(self) -> str:
         return f"<Device {self}>"
+
+
+class _Loan:
+    """A class and not a generator, which would add a third to a small kernel's round trip."""
+
+    __slots__ = ("_device", "_queue")
+
+    def __init__(self, device: Device) -> None:
+        self._device = device
+
+    def __enter__(self) -> Queue:
+        self._queue = queue = self._device._lend()
+        try:
+            queue.enter()
+        except BaseException:
+            self._device._take_back()
+            raise
+        return queue
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        try:
+            self._queue.leave(error)
+        finally:
+            self._device._take_back()
 
 
 def estimate_rating(compute_units: int, lanes: int, clock_mhz: int) -> int:

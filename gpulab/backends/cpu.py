@@ -121,8 +121,13 @@ class CpuQueue(Queue):
         memory = aligned_bytes(nbytes, CACHE_LINE)
         return Buffer(nbytes, memory.ctypes.data, memory)
 
+    allocate_shared = allocate
+
+    def write(self, buffer: Buffer, array: NDArray[Any]) -> None:
+        buffer.handle[: array.nbytes] = array.reshape(-1).view(np.uint8)
+
     def fill(self, buffer: Buffer, byte: int) -> None:
-        parts = np.array_split(buffer.handle, self._threads)
+        parts = np.array_split(buffer.handle, min(self._threads, 1 + buffer.nbytes // 2**20))
         wait([self._submit(part.fill, byte) for part in parts])
 
     def read(self, buffer: Buffer, start: int = 0) -> NDArray[np.uint8]:
@@ -133,7 +138,7 @@ class CpuQueue(Queue):
         threads = min(self._threads, math.prod(grid.blocks))
         return _CpuLaunch(code, arguments, threads, self._submit)
 
-    def finish(self) -> None:
+    def finish(self, resting: bool = False) -> None:
         """Nothing is ever pending."""
 
     def mark(self) -> float:

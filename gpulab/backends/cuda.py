@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import ctypes
 import weakref
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
@@ -28,6 +28,7 @@ from gpulab.backends.contract import (
     estimate_rating,
 )
 from gpulab.backends.cuda_calls import call, launch_and_wait_for_each
+from gpulab.backends.cuda_fetch import FetchSize
 from gpulab.backends.cuda_memory import DeviceMemory, HostMemory
 from gpulab.errors import DriverError, driver_error
 
@@ -44,9 +45,12 @@ class CudaCode:
     ptx: str
 
 
+_stream_named = lru_cache(maxsize=64)(driver.CUstream)
+
+
+@dataclass(eq=False)
 class _Event:
-    def __init__(self) -> None:
-        self.handle = call("cuEventCreate", 0)
+    handle: Any
 
 
 class _CudaLaunch(Launch):
@@ -55,17 +59,18 @@ class _CudaLaunch(Launch):
     ) -> None:
         self._kept_alive, self._function = (code, arguments), function
         self._pointers = (ctypes.c_void_p * len(arguments))(*map(ctypes.addressof, arguments))
+        self._address = ctypes.addressof(self._pointers)
         self._config = config = driver.CUlaunchConfig()
         config.gridDimX, config.gridDimY, config.gridDimZ = grid.blocks
         config.blockDimX, config.blockDimY, config.blockDimZ = grid.threads
         config.hStream = stream
 
     def start(self) -> None:
-        call("cuLaunchKernelEx", self._config, self._function, ctypes.addressof(self._pointers), 0)
+        if status := driver.cuLaunchKernelEx(self._config, self._function, self._address, 0)[0]:
+            raise driver_error("cuda", status, "cuLaunchKernelEx")
 
     def run_each(self, argument: Scalar, values: NDArray[Any]) -> None:
-        pointers = ctypes.addressof(self._pointers)
-        launch_and_wait_for_each(self._config, self._function, pointers, argument, values)
+        launch_and_wait_for_each(self._config, self._function, self._address, argument, values)
 
 
 class CudaQueue(Queue):
@@ -73,20 +78,23 @@ class CudaQueue(Queue):
         self._releases: set[weakref.finalize[Any, Any]] = set()
         self._device_memory, self._host_memory = DeviceMemory(), HostMemory()
         self._functions: weakref.WeakKeyDictionary[CudaCode, Any] = weakref.WeakKeyDictionary()
+        self._fetch_size = FetchSize(self._release)
         self._context = call("cuDevicePrimaryCtxRetain", device)
         resources.callback(driver.cuDevicePrimaryCtxRelease, device)
-        with self.current():
+        self.enter()
+        try:
             self._stream = call("cuStreamCreate", driver.CUstream_flags.CU_STREAM_NON_BLOCKING)
+        finally:
+            self.leave(None)
         resources.callback(self._release, driver.cuStreamDestroy, self._stream)
         resources.callback(self._release_everything)
 
-    @contextmanager
-    def current(self) -> Iterator[None]:
-        call("cuCtxPushCurrent", self._context)
-        try:
-            yield
-        finally:
-            driver.cuCtxPopCurrent()
+    def enter(self) -> None:
+        if status := driver.cuCtxPushCurrent(self._context)[0]:
+            raise driver_error("cuda", status, "cuCtxPushCurrent")
+
+    def leave(self, error: BaseException | None) -> None:
+        driver.cuCtxPopCurrent()
 
     def _release(self, destroy: Callable[[Any], object], handle: Any) -> None:
         """From any thread. After a fault every call fails, and nothing is left to release."""
@@ -105,6 +113,7 @@ class CudaQueue(Queue):
         self._releases.add(finalizer)
 
     def _release_everything(self) -> None:
+        self._fetch_size.close()
         self._release(driver.cuStreamSynchronize, self._stream)
         for release in self._releases.copy():
             release()
@@ -115,6 +124,17 @@ class CudaQueue(Queue):
         buffer = Buffer(nbytes, self._device_memory.take(nbytes))
         self._release_with(buffer, partial(self._device_memory.give_back, nbytes), buffer.address)
         return buffer
+
+    def allocate_shared(self, nbytes: int) -> Buffer:
+        host = int(call("cuMemHostAlloc", nbytes, driver.CU_MEMHOSTALLOC_DEVICEMAP))
+        address = int(call("cuMemHostGetDevicePointer", host, 0))
+        buffer = Buffer(nbytes, address, (ctypes.c_uint8 * nbytes).from_address(host))
+        self._release_with(buffer, driver.cuMemFreeHost, host)
+        return buffer
+
+    def write(self, buffer: Buffer, array: NDArray[Any]) -> None:
+        call("cuMemcpyHtoDAsync", buffer.address, array.ctypes.data, array.nbytes, self._stream)
+        self.finish()  # from pinned memory, the copy would outlast the call
 
     def fill(self, buffer: Buffer, byte: int) -> None:
         call("cuMemsetD8Async", buffer.address, byte, buffer.nbytes, self._stream)
@@ -135,11 +155,22 @@ class CudaQueue(Queue):
     def bind(self, code: CudaCode, arguments: Sequence[Scalar], grid: Grid) -> Launch:
         return _CudaLaunch(code, self._function(code), arguments, grid, self._stream)
 
-    def finish(self) -> None:
-        call("cuStreamSynchronize", self._stream)
+    def finish(self, resting: bool = False) -> None:
+        if resting:
+            event = self.mark(driver.CUevent_flags.CU_EVENT_BLOCKING_SYNC)
+            call("cuEventSynchronize", event.handle)
+        elif status := driver.cuStreamSynchronize(self._stream)[0]:
+            raise driver_error("cuda", status, "cuStreamSynchronize")
 
-    def mark(self) -> _Event:
-        event = _Event()
+    def wait_for_stream(self, stream: int | None) -> None:
+        if stream and (status := driver.cuStreamSynchronize(_stream_named(stream))[0]):
+            raise driver_error("cuda", status, "cuStreamSynchronize")
+
+    def expect_scattered_reads(self, count: int) -> None:
+        self._fetch_size.expect_scattered_reads(count)
+
+    def mark(self, flags: int = 0) -> _Event:
+        event = _Event(call("cuEventCreate", flags))
         self._release_with(event, driver.cuEventDestroy, event.handle)
         call("cuEventRecord", event.handle, self._stream)
         return event
@@ -154,6 +185,11 @@ class CudaDevice(Device):
 
     def _open(self, resources: ExitStack) -> Queue:
         return CudaQueue(call("cuDeviceGet", int(self.id.removeprefix("cuda:"))), resources)
+
+
+def ordinal_holding(address: int) -> int:
+    attribute = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+    return int(call("cuPointerGetAttribute", attribute, address))
 
 
 def _describe(ordinal: int, driver_version: int) -> CudaDevice:

@@ -7,7 +7,7 @@ from importlib import import_module
 
 from gpulab.backends.contract import Device, Platform, Problem
 from gpulab.backends.listing import DeviceList, PlatformList
-from gpulab.errors import ArgumentError, ArgumentTypeError, DeviceNotFoundError
+from gpulab.errors import ArgumentError, ArgumentTypeError, DeviceError, DeviceNotFoundError
 
 _BACKENDS = {"cuda": "CUDA", "cpu": "Host", "opencl": "OpenCL"}
 _PYTHON_BACKENDS = ("cuda", "cpu")  # those that run kernels written in Python
@@ -57,6 +57,24 @@ def devices(type: str = "all") -> DeviceList:
 def python_devices() -> list[Device]:
     """The devices that run kernels written in Python."""
     return _devices_of(_PYTHON_BACKENDS)
+
+
+def target_of(device: Device, job: str) -> str:
+    """The code generator for a device, which must be one that runs kernels written in Python."""
+    if device.target is None:
+        able = ", ".join(map(str, python_devices()))
+        raise DeviceError(f"{device} cannot run {job}. These can: {able}.")
+    return device.target
+
+
+def gpu_holding(address: int) -> Device:
+    """The GPU on which another library allocated `address`."""
+    platform = (_discovered.get("cuda") or _platforms_of(["cuda"]))[0]
+    if len(platform.devices) == 1 and not platform.problem:
+        return platform.devices[0]
+    if not platform.devices:
+        return device("cuda:0")  # which raises, with the reason
+    return device(f"cuda:{import_module('gpulab.backends.cuda').ordinal_holding(address)}")
 
 
 def device(id: str | Device | None = None) -> Device:

@@ -46,13 +46,19 @@ class OpenClQueue(Queue):
             buffer.handle = None
         self._context = self._queue = None
 
-    current = staticmethod(_explained)
+    def leave(self, error: BaseException | None) -> None:
+        if isinstance(error, self._cl.Error):
+            with _explained():
+                raise error
 
     def allocate(self, nbytes: int) -> Buffer:
         memory = self._cl.Buffer(self._context, self._cl.mem_flags.READ_WRITE, nbytes)
         buffer = Buffer(nbytes, 0, memory)
         self._buffers.add(buffer)
         return buffer
+
+    def write(self, buffer: Buffer, array: NDArray[Any]) -> None:
+        self._cl.enqueue_copy(self._queue, buffer.handle, array)
 
     def fill(self, buffer: Buffer, byte: int) -> None:
         pattern = np.full(np.gcd(buffer.nbytes, 16), byte, np.uint8)
@@ -63,7 +69,7 @@ class OpenClQueue(Queue):
         self._cl.enqueue_copy(self._queue, host, buffer.handle, src_offset=start)
         return host
 
-    def finish(self) -> None:
+    def finish(self, resting: bool = False) -> None:
         self.mark().wait()
 
     def mark(self) -> Any:

@@ -9,6 +9,7 @@ from gpulab.errors.exceptions import (
     DeviceNotFoundError,
     DriverError,
     GpuLabError,
+    SearchInterrupted,
 )
 
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "DriverError",
     "ErrorInfo",
     "GpuLabError",
+    "SearchInterrupted",
     "describe_error",
     "driver_error",
 ]

@@ -36,6 +36,19 @@ class DeviceNotFoundError(DeviceError, ValueError):
     """No device has the given id."""
 
 
+class SearchInterrupted(KeyboardInterrupt):
+    """No nonce below `resume` passed. Being an interrupt, it gets past `except Exception`."""
+
+    def __init__(self, resume: int) -> None:
+        super().__init__(resume)
+        self.resume = resume
+
+    def __str__(self) -> str:
+        return f"Nothing passed so far. Resume with start={self.resume}."
+
+    _render_traceback_ = GpuLabError._render_traceback_
+
+
 class DriverError(DeviceError):
     """A CUDA or OpenCL call failed: `step` names the call and `info` explains its code."""
 

@@ -4,7 +4,6 @@ import math
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from html import escape
 from itertools import pairwise
 from typing import Any
 
@@ -17,6 +16,7 @@ from gpulab.images.canvas import Canvas
 from gpulab.images.formula import Formula
 from gpulab.images.parameters import check_mouse, whole_number
 from gpulab.images.stopwatch import Stopwatch
+from gpulab.tables import rows_as_html, rows_as_text
 
 TIME_STEP = 2 * math.pi / 10_000  # from frame to frame, as in the classic benchmark
 MOST_FRAMES = 10_000_000
@@ -73,16 +73,14 @@ class Benchmark:
         }
 
     def __str__(self) -> str:
-        return "\n".join(f"{label:<13}{text}" for label, text in self._rows().items())
+        return rows_as_text(self._rows())
 
     def __repr__(self) -> str:
         rows = self._rows()
         return f"<Benchmark {rows['Shader']}, {self.mode}: {rows['Rate']} on {self.device}>"
 
     def _repr_html_(self) -> str:
-        row = '<tr><th>{}</th><td style="text-align:left">{}</td></tr>'
-        rows = (row.format(label, escape(text)) for label, text in self._rows().items())
-        return f"<table>{''.join(rows)}</table>"
+        return rows_as_html(self._rows())
 
 
 CanvasMaker = Callable[[int], Canvas]

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gpulab.backends.contract import Device
-from gpulab.backends.discovery import python_devices
+from gpulab.backends.discovery import target_of
 from gpulab.compiler.maths.primitives import record
 from gpulab.compiler.maths.reals import Real, convert, describe, fma, kind_of, where
 from gpulab.compiler.program import Kind, Node, Program, Untraceable
@@ -18,7 +18,6 @@ from gpulab.compiler.targets import compile_pixels
 from gpulab.compiler.targets.pixels import HEIGHT, LEADING_TYPES, WIDTH, PixelKernel
 from gpulab.compiler.tracing.merging import OneOf
 from gpulab.compiler.tracing.tracer import Tracer
-from gpulab.errors import DeviceError
 from gpulab.images.parameters import Control, Mouse
 
 # After the leading arguments come t, its step from frame to frame, the mouse and the controls.
@@ -110,10 +109,8 @@ class Formula:
         return _channel(red) | _channel(green) << 8 | _channel(blue) << 16 | opacity
 
     def kernel_for(self, device: Device) -> PixelKernel:
-        if device.target is None:
-            able = ", ".join(map(str, python_devices()))
-            raise DeviceError(f"{device} cannot run shaders. These can: {able}.")
+        key = target_of(device, "shaders"), device.architecture
         with self._compiling:
-            if (key := (device.target, device.architecture)) not in self._kernels:
+            if key not in self._kernels:
                 self._kernels[key] = compile_pixels(self.program, self.argument_types, device)
             return self._kernels[key]

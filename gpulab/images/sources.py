@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from gpulab.backends import discovery
+from gpulab.backends.arrays import Placed
 from gpulab.backends.contract import Device
 from gpulab.errors import ArgumentError, ArgumentTypeError
 from gpulab.images.canvas import Canvas
@@ -128,12 +129,9 @@ class FunctionSource(Source):
     def draw(self, request: Request) -> Frame:
         began = time.perf_counter()
         image = self._call(request)
-        if hasattr(image, "__cuda_array_interface__"):
-            from gpulab.backends.cuda_arrays import ForeignArray
-
-            foreign = ForeignArray(image)
-            foreign.wait()
-            drawn, device, image = time.perf_counter(), foreign.device, foreign.to_host()
+        if on_gpu := Placed.on_gpu(image):
+            on_gpu.wait()
+            drawn, device, image = time.perf_counter(), on_gpu.device, on_gpu.to_host()
         else:
             drawn, device = time.perf_counter(), discovery.device("cpu")
         pixels = as_pixels(image, self.name)

@@ -64,9 +64,9 @@ class HostFunction:
         builder.branch(claim)
         builder.position_at_end(done)
 
-    def compile(self, loops: bool) -> HostCode:
+    def compile(self, loops: bool, optimise: bool = True) -> HostCode:
         self.builder.ret_void()
-        native = NativeFunction(self.builder.module, "run", self._types)
+        native = NativeFunction(self.builder.module, "run", self._types, optimise)
         return HostCode(lambda shared, values: native.call(shared.ctypes.data, *values), loops)
 
 

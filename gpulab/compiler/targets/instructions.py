@@ -14,6 +14,15 @@ _COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": 
 _INTEGER_METHODS = {"and": "and_", "or": "or_", "quotient": "sdiv", "remainder": "srem"}
 
 
+def splat(builder: Any, value: Any, lanes: int) -> Any:
+    """A scalar in every lane of a vector. A vector stays as it is."""
+    if isinstance(value.type, ir.VectorType):
+        return value
+    vector = ir.VectorType(value.type, lanes)
+    first = builder.insert_element(ir.Constant(vector, None), value, I32(0))
+    return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(I32, lanes), None))
+
+
 class Instructions(ABC):
     table_address_space = 0
 

@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from gpulab.compiler.program import Block, Node, Program
-from gpulab.compiler.targets.instructions import I1, I32, TYPES, Instructions
+from gpulab.compiler.targets.instructions import I1, TYPES, Instructions, splat
 
 WORTH_SKIPPING = 12  # operations in a block that is jumped over when no lane is in it
 
@@ -73,11 +73,7 @@ class VectorCode(Instructions):
         return self.call(f"llvm.{'fabs' if op == 'abs' else op}.{width}f32", result, operands)
 
     def splat(self, value: Any) -> Any:
-        if isinstance(value.type, ir.VectorType):
-            return value
-        zeros = self._zeros(value.type)
-        first = self.builder.insert_element(zeros, value, I32(0))
-        return self.builder.shuffle_vector(first, zeros, self._zeros(I32))
+        return splat(self.builder, value, self._lanes)
 
     def _zeros(self, element: Any) -> Any:
         return ir.Constant(ir.VectorType(element, self._lanes), None)

@@ -29,10 +29,22 @@ def register_lanes() -> int:
     return 16 if "+avx512f" in features else 8 if "+avx" in features else 4
 
 
+def _optimise(module: Any, machine: Any) -> None:
+    with llvm.create_pipeline_tuning_options(speed_level=2) as tuning:
+        tuning.loop_vectorization = tuning.loop_unrolling = False  # it is vector code already
+        with llvm.create_pass_builder(machine, tuning) as builder:
+            passes = builder.getModulePassManager()
+            passes.run(module, builder)
+            llvm.ffi.lib.LLVMPY_DisposeNewModulePassManger(passes)  # its own close() does not
+            passes.detach()
+
+
 class NativeFunction:
     """`call` releases the GIL, and is valid for as long as this object lives."""
 
-    def __init__(self, module: Any, name: str, argument_types: Sequence[Any]) -> None:
+    def __init__(
+        self, module: Any, name: str, argument_types: Sequence[Any], optimise: bool
+    ) -> None:
         processor, features = _processor()
         target = llvm.Target.from_triple(llvm.get_process_triple())
         machine = target.create_target_machine(processor, features, 3, jit=True)
@@ -40,13 +52,8 @@ class NativeFunction:
         self._context = llvm.create_context()
         parsed = llvm.parse_assembly(str(module), self._context)
         parsed.verify()
-        with llvm.create_pipeline_tuning_options(speed_level=2) as tuning:
-            tuning.loop_vectorization = tuning.loop_unrolling = False  # it is vector code already
-            with llvm.create_pass_builder(machine, tuning) as builder:
-                passes = builder.getModulePassManager()
-                passes.run(parsed, builder)
-                llvm.ffi.lib.LLVMPY_DisposeNewModulePassManger(passes)  # its own close() does not
-                passes.detach()
+        if optimise:
+            _optimise(parsed, machine)
         self._engine = llvm.create_mcjit_compiler(parsed, machine)
         self._engine.finalize_object()
         signature = ctypes.CFUNCTYPE(None, *argument_types)

@@ -1,0 +1,102 @@
+"""A sweep calls a function for every index of a range, on a device, and combines the results.
+
+The result is the least, or the sum, so it does not depend on the order in which threads run.
+"""
+
+import ctypes
+import threading
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from typing import Any
+
+from gpulab.backends import discovery
+from gpulab.backends.contract import Device, Grid, Queue
+from gpulab.compiler.targets.sweeping import (
+    ANSWER,
+    FIRST,
+    LEADING,
+    ONE,
+    SCRATCH,
+    Recipe,
+    SweepKernel,
+)
+from gpulab.compiler.words import WordProgram
+
+GLANCES = 4000  # some 150 µs
+
+
+class _Binding:
+    """A sweep's kernel, bound to one grid and to the memory for its answer."""
+
+    def __init__(self, queue: Queue, kernel: SweepKernel, grid: Grid, argument_count: int) -> None:
+        self.queue, self._scratch, self._answer = (
+            queue,
+            queue.allocate(16),
+            queue.allocate_shared(8),
+        )
+        queue.fill(self._scratch, 0)
+        self.answer = ctypes.c_int64.from_buffer(self._answer.handle)
+        self.arguments = (ctypes.c_int64 * argument_count)()
+        self.arguments[SCRATCH], self.arguments[ANSWER] = (
+            self._scratch.address,
+            self._answer.address,
+        )
+        self.arguments[ONE] = 1
+        scalars = [
+            ctypes.c_int64.from_buffer(self.arguments, 8 * at) for at in range(argument_count)
+        ]
+        self.launch = queue.bind(kernel.code, scalars, grid)
+
+    def wait(self, kernel: SweepKernel, brief: bool) -> int:
+        """A short kernel's answer shows in memory microseconds before the driver says so."""
+        answer, before = self.answer, kernel.answer_before
+        if brief and self.queue.runs_ahead:
+            for _ in range(GLANCES):
+                if answer.value != before:
+                    return answer.value
+        self.queue.finish(resting=not brief)
+        return answer.value
+
+
+class Sweep:
+    """`function` is a `WordProgram`, or plain Numba code `function(index, job)` that gives an int.
+
+    `job` is a sample of the second argument: a named tuple of integers, and of tuples of them.
+    """
+
+    def __init__(
+        self, function: Callable[[int, Any], int] | WordProgram, job: Any = (), adds: bool = False
+    ) -> None:
+        self.recipe = Recipe(function, job, adds)
+        self._kernels: dict[Device, SweepKernel] = {}
+        self._compiled: dict[tuple[Any, str], SweepKernel] = {}
+        self._compiling = threading.Lock()
+        self._idle: dict[tuple[Device, int], list[_Binding]] = {}
+
+    def kernel_for(self, device: Device) -> SweepKernel:
+        if device not in self._kernels:
+            key = discovery.target_of(device, "hash kernels"), device.architecture
+            with self._compiling:
+                if key not in self._compiled:
+                    generator = import_module(f"gpulab.compiler.targets.{device.target}_sweeps")
+                    self._compiled[key] = generator.compile_sweep(self.recipe, device.architecture)
+                self._kernels[device] = self._compiled[key]
+        return self._kernels[device]
+
+    def run(self, device: Device, queue: Queue, first: int, stop: int, job: Sequence[int]) -> int:
+        """`job` is flat. A long sweep leaves the host's core free while it waits."""
+        kernel, scale = self.kernel_for(device), (stop - first).bit_length()
+        idle = self._idle.setdefault((device, scale), [])
+        try:
+            binding = idle.pop()
+        except IndexError:
+            binding = None
+        if binding is None or binding.queue is not queue:
+            grid = kernel.grid(device, 1 << max(scale - 1, 0))
+            binding = _Binding(queue, kernel, grid, LEADING + len(job))
+        binding.arguments[FIRST:] = [first, stop, *job]
+        binding.answer.value = kernel.answer_before
+        binding.launch.start()
+        answer = binding.wait(kernel, brief=stop - first <= kernel.brief)
+        idle.append(binding)
+        return answer

@@ -1,0 +1,96 @@
+"""A sweep on the CPU, whose threads claim blocks of indices."""
+
+import ctypes
+from functools import partial
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from gpulab.backends.contract import Device, Grid
+from gpulab.compiler.targets.cpu import HostFunction, threads_for
+from gpulab.compiler.targets.cpu_words import VectorWordCode
+from gpulab.compiler.targets.instructions import I32, I64, splat
+from gpulab.compiler.targets.native import register_lanes
+from gpulab.compiler.targets.sweeping import (
+    ANSWER,
+    FIRST,
+    NOTHING,
+    OFFSET_BITS,
+    STOP,
+    Dialect,
+    Recipe,
+    SweepKernel,
+)
+from gpulab.compiler.words import WordProgram
+
+BLOCK = 2**12  # indices that a thread claims at a time
+PLAIN_WORK = 400  # of an index that reads memory, in a shader's operations
+_DIALECT = Dialect(numba.njit(inline="always"), intrinsic, 0)
+
+
+def _least_of_lanes(host: HostFunction, program: WordProgram, offset: Any, lanes: int) -> Any:
+    """The least result of `lanes` indices, or of as many as are left."""
+    builder, arguments = host.builder, host.arguments
+    spread, wide = partial(splat, builder, lanes=lanes), ir.VectorType(I64, lanes)
+    offsets = builder.add(spread(offset), ir.Constant(wide, list(range(lanes))))
+    indices = builder.add(offsets, spread(arguments[FIRST]))
+    narrow = builder.trunc(indices, ir.VectorType(I32, lanes))
+    words = VectorWordCode(builder, arguments, spread).run(program, narrow)
+    results = builder.or_(builder.shl(builder.zext(words, wide), spread(I64(OFFSET_BITS))), offsets)
+    inside = builder.icmp_signed("<", indices, spread(arguments[STOP]))
+    least = ir.Function(
+        builder.module, ir.FunctionType(I64, [wide]), f"llvm.vector.reduce.smin.v{lanes}i64"
+    )
+    return builder.call(least, [builder.select(inside, results, spread(I64(NOTHING)))])
+
+
+def _block_function(recipe: Recipe) -> Any:
+    """Plain code, compiled by Numba into a C function that sweeps one block."""
+    function, read_job = _DIALECT.translate(recipe.function), _DIALECT.job_reader(recipe)
+    adds, empty = recipe.adds, recipe.empty
+
+    def sweep_block(offset: int, arguments: Any) -> int:
+        job, total, first = read_job(arguments[0]), empty, arguments[0][FIRST] + offset
+        for index in range(first, min(first + BLOCK, arguments[0][STOP])):
+            result = function(index, job)
+            total = total + result if adds else min(total, result)
+        return total
+
+    signature = types.int64(types.int64, types.CPointer(recipe.argument_type))
+    return numba.cfunc(signature, error_model="numpy")(sweep_block)
+
+
+def _call_with(builder: Any, function: Any, arguments: Any, offset: Any) -> Any:
+    return builder.call(function, [offset, arguments])
+
+
+def compile_sweep(recipe: Recipe, architecture: str) -> SweepKernel:
+    host = HostFunction([ctypes.c_int64] * recipe.argument_type.count)
+    builder, arguments, program = host.builder, host.arguments, recipe.function
+    total = cgutils.alloca_once_value(builder, I64(recipe.empty))
+    count = builder.sub(arguments[STOP], arguments[FIRST])
+    if isinstance(program, WordProgram):
+        step, work = register_lanes(), len(program.steps)
+        result_at = partial(_least_of_lanes, host, program, lanes=step)
+    else:
+        step, work = BLOCK, PLAIN_WORK
+        packed = cgutils.alloca_once_value(builder, cgutils.pack_array(builder, arguments))
+        pointer = ir.FunctionType(I64, [I64, packed.type]).as_pointer()
+        block_function = builder.inttoptr(I64(_block_function(recipe).address), pointer)
+        result_at = partial(_call_with, builder, block_function, packed)
+    with host.share_of(count, I64(BLOCK), step) as offset:
+        both = result_at(offset), builder.load(total)
+        lesser = builder.select(builder.icmp_signed("<", *both), *both)
+        builder.store(builder.add(*both) if recipe.adds else lesser, total)
+    answer = builder.inttoptr(arguments[ANSWER], I64.as_pointer())
+    builder.atomic_rmw("add" if recipe.adds else "min", answer, builder.load(total), "monotonic")
+
+    def grid(device: Device, count: int) -> Grid:
+        return Grid((threads_for(count * work), 1, 1))
+
+    # The optimiser would reorder a hash's sums, whose terms stand in the order they are ready.
+    return SweepKernel(host.compile(loops=False, optimise=False), grid, NOTHING, recipe.empty)

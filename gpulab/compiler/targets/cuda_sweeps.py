@@ -1,0 +1,99 @@
+"""A sweep as a Numba CUDA kernel."""
+
+import math
+from typing import Any
+
+from llvmlite import ir
+from numba import cuda, types
+from numba.core import cgutils
+from numba.cuda.extending import intrinsic
+
+from gpulab.backends.contract import Device, Grid
+from gpulab.compiler.targets.cuda import GLOBAL_MEMORY, compile_kernel
+from gpulab.compiler.targets.cuda_words import BalancedWordCode
+from gpulab.compiler.targets.instructions import I32, I64
+from gpulab.compiler.targets.sweeping import (
+    ANSWER,
+    FIRST,
+    NOTHING,
+    OFFSET_BITS,
+    SCRATCH,
+    STOP,
+    Dialect,
+    Recipe,
+    SweepKernel,
+)
+from gpulab.compiler.words import WordProgram
+
+THREADS, BLOCKS_PER_SM = 512, 4
+MOST_PER_THREAD = 4  # so that a long launch has many waves of blocks, and a short tail
+_DIALECT = Dialect(cuda.jit(device=True, inline="always"), intrinsic, GLOBAL_MEMORY)
+
+
+def _word_result(program: WordProgram) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, given: list[Any]) -> Any:
+        index, arguments = given
+        word = BalancedWordCode(builder, cgutils.unpack_tuple(builder, arguments)).run(
+            program, builder.trunc(index, I32)
+        )
+        offset = builder.sub(index, builder.extract_value(arguments, FIRST))
+        return builder.or_(builder.shl(builder.zext(word, I64), I64(OFFSET_BITS)), offset)
+
+    return intrinsic(
+        lambda typing, index, arguments: (types.int64(types.int64, arguments), generate)
+    )
+
+
+def _atomic(operation: str) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, given: list[Any]) -> Any:
+        pointer = builder.inttoptr(given[0], ir.PointerType(I64, GLOBAL_MEMORY))
+        if operation == "store":
+            builder.store(given[1], pointer)
+            return given[1]
+        return builder.atomic_rmw(operation, pointer, given[1], "monotonic")
+
+    return intrinsic(
+        lambda typing, address, value: (types.int64(types.int64, types.int64), generate)
+    )
+
+
+def compile_sweep(recipe: Recipe, architecture: str) -> SweepKernel:
+    is_words, adds = isinstance(recipe.function, WordProgram), recipe.adds
+    if isinstance(recipe.function, WordProgram):
+        function = _word_result(recipe.function)
+    else:
+        function = _DIALECT.translate(recipe.function)
+    read_job, empty = _DIALECT.job_reader(recipe), recipe.empty
+    # The scratch starts at zero, so a least result is kept there as the most below NOTHING.
+    atomic_combine = _atomic("add" if adds else "max")
+    atomic_add, atomic_exchange, store = map(_atomic, ("add", "xchg", "store"))
+
+    def sweep(arguments: Any) -> None:
+        job, total = read_job(arguments), empty
+        index = arguments[FIRST] + cuda.blockIdx.x * THREADS + cuda.threadIdx.x
+        while index < arguments[STOP]:
+            result = function(index, job)
+            total = total + result if adds else min(total, result)
+            index += cuda.gridDim.x * THREADS
+        combined, blocks_done = arguments[SCRATCH], arguments[SCRATCH] + 8
+        if cuda.any_sync(-1, total != empty):
+            for power in range(5):
+                other = cuda.shfl_xor_sync(-1, total, 1 << power)
+                total = total + other if adds else min(total, other)
+            if cuda.laneid == 0:
+                atomic_combine(combined, total if adds else NOTHING - total)
+                cuda.threadfence()
+        cuda.syncthreads()
+        # The last block hands the answer to the host, which saves a copy, and tidies up.
+        if cuda.threadIdx.x == 0 and atomic_add(blocks_done, 1) == cuda.gridDim.x - 1:
+            cuda.threadfence()
+            total = atomic_exchange(combined, 0)
+            store(arguments[ANSWER], total if adds else NOTHING - total)
+            store(blocks_done, 0)
+
+    def grid(device: Device, count: int) -> Grid:
+        most = max(device.compute_units * BLOCKS_PER_SM, count // (THREADS * MOST_PER_THREAD))
+        return Grid((min(math.ceil(count / THREADS), most), 1, 1), (THREADS, 1, 1))
+
+    code = compile_kernel(sweep, (recipe.argument_type,), architecture)
+    return SweepKernel(code, grid, 2**18 if is_words else 2**26, answer_before=-1)

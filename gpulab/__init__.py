@@ -13,18 +13,34 @@ from gpulab.errors import (
     DeviceNotFoundError,
     DriverError,
     GpuLabError,
+    SearchInterrupted,
     describe_error,
 )
 
 if TYPE_CHECKING:
+    from gpulab.hashing.blocks import BITCOIN_BLOCKS
+    from gpulab.hashing.checks import HashBatch, check_hashes
+    from gpulab.hashing.headers import Header
+    from gpulab.hashing.searching import Found, search
+    from gpulab.hashing.targets import Target
     from gpulab.images.benchmark import Benchmark
     from gpulab.images.parameters import Color, Mouse, Slider
     from gpulab.images.shaders import Shader, shader
     from gpulab.images.waves import wave
+    from gpulab.widgets.hash_lab import HashPanel, hash_panel
     from gpulab.widgets.view import LiveView, live
 
 # These need NumPy, Numba or ipywidgets, which are slow to import.
 _LOADED_ON_USE = {
+    "BITCOIN_BLOCKS": "hashing.blocks",
+    "Found": "hashing.searching",
+    "HashBatch": "hashing.checks",
+    "HashPanel": "widgets.hash_lab",
+    "Header": "hashing.headers",
+    "Target": "hashing.targets",
+    "check_hashes": "hashing.checks",
+    "hash_panel": "widgets.hash_lab",
+    "search": "hashing.searching",
     "Benchmark": "images.benchmark",
     "Color": "images.parameters",
     "LiveView": "widgets.view",
@@ -37,6 +53,7 @@ _LOADED_ON_USE = {
 }
 
 __all__ = [
+    "BITCOIN_BLOCKS",
     "ArgumentError",
     "ArgumentTypeError",
     "Benchmark",
@@ -46,17 +63,26 @@ __all__ = [
     "DeviceError",
     "DeviceNotFoundError",
     "DriverError",
+    "Found",
     "GpuLabError",
+    "HashBatch",
+    "HashPanel",
+    "Header",
     "LiveView",
     "Mouse",
     "Platform",
+    "SearchInterrupted",
     "Shader",
     "Slider",
+    "Target",
+    "check_hashes",
     "describe_error",
     "device",
     "devices",
+    "hash_panel",
     "live",
     "platforms",
+    "search",
     "shader",
     "wave",
 ]
@@ -65,7 +91,9 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name not in _LOADED_ON_USE:
         raise AttributeError(f"module 'gpulab' has no attribute {name!r}")
-    return getattr(import_module(f"gpulab.{_LOADED_ON_USE[name]}"), name)
+    value = getattr(import_module(f"gpulab.{_LOADED_ON_USE[name]}"), name)
+    globals()[name] = value
+    return value
 
 
 def __dir__() -> list[str]:

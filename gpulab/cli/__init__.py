@@ -9,6 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import gpulab
+from gpulab.cli import search
 from gpulab.cli.lab import start_lab
 
 
@@ -64,9 +65,6 @@ def _parser() -> argparse.ArgumentParser:
 
     wave = commands.add_parser("wave", help="time the wave's frame loop")
     wave.set_defaults(report=_wave)
-    wave.add_argument(
-        "--device", help="such as cpu or cuda:0 (default: GPULAB_DEVICE, or the best)"
-    )
     wave.add_argument("--size", type=_size, default="960x960", help="default: %(default)s")
     wave.add_argument("--frames", type=_count, default=1000, help="default: %(default)s")
     wave.add_argument(
@@ -79,7 +77,15 @@ def _parser() -> argparse.ArgumentParser:
     wave.add_argument("--cycles", type=float, help="of the sine over the picture's width")
     wave.add_argument("--direction", type=float, help="in degrees")
 
-    for command in (devices, wave):
+    searching = commands.add_parser("search", help="find the nonce of a block header, offline")
+    searching.set_defaults(report=search.run)
+    search.add_arguments(searching)
+
+    for command in (wave, searching):
+        command.add_argument(
+            "--device", help="such as cpu or cuda:0 (default: GPULAB_DEVICE, or the best)"
+        )
+    for command in (devices, wave, searching):
         command.add_argument("--json", action="store_true", help="print JSON")
     return parser
 

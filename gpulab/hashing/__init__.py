@@ -1,0 +1,1 @@
+"""Hashes against a target: the check, and the search for a block header's nonce."""

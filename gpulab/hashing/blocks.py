@@ -1,0 +1,22 @@
+"""The headers of a few real Bitcoin blocks, by height."""
+
+from gpulab.hashing.headers import Header
+
+BITCOIN_BLOCKS = {
+    0: Header.from_hex(
+        "0100000000000000000000000000000000000000000000000000000000000000000000003ba3edfd"
+        "7a7b12b27ac72c3e67768f617fc81bc3888a51323a9fb8aa4b1e5e4a29ab5f49ffff001d1dac2b7c"
+    ),
+    1: Header.from_hex(
+        "010000006fe28c0ab6f1b372c1a6a246ae63f74f931e8365e15a089c68d6190000000000982051fd"
+        "1e4ba744bbbe680e1fee14677ba1a3c3540bf7b1cdb606e857233e0e61bc6649ffff001d01e36299"
+    ),
+    100800: Header.from_hex(
+        "01000000ddf75090bebe04fd00bd5d54945a7e775ff21a012374e284fe5a0200000000007a71100d"
+        "a32b454f15e1863b6dda148c830f92c0e99806c10f69ac6392ea3cb9335a214dcb04041b24da04f8"
+    ),
+    878976: Header.from_hex(
+        "0080cb2a84fa5fcdb3c448a0dc7f38c6a7e55f1261fcec2f0b6d00000000000000000000a2282f81"
+        "592e007e389fa35ed4a9f5559c2ebf12fa76b54f0316668dcba6d961af1f8467618c02178c74d981"
+    ),
+}

@@ -8,6 +8,7 @@ from typing import Any
 import ipywidgets
 from PIL import ImageColor
 
+from gpulab.backends.discovery import python_devices
 from gpulab.images.parameters import Control
 
 
@@ -60,6 +61,10 @@ def _color_picker(name: str, value: tuple[float, ...]) -> Input:
         return tuple(level / 255 for level in ImageColor.getrgb(picker.value)[:3])
 
     return Input(picker, [picker], read)
+
+
+def device_options() -> list[tuple[str, str]]:
+    return [(str(device), device.id) for device in python_devices()]
 
 
 def make_input(control: Control, value: Any) -> Input:

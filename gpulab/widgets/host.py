@@ -1,11 +1,14 @@
-"""What the live view must know about IPython, ipykernel and JupyterLab."""
+"""What widgets must know about IPython, ipykernel and JupyterLab."""
 
 import asyncio
 import os
 import threading
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
+import ipywidgets
 from IPython.core.getipython import get_ipython
 
 _closers: dict[Callable[[], None], str] = {}
@@ -18,7 +21,31 @@ def _kernel() -> Any:
     return getattr(get_ipython(), "kernel", None)
 
 
-def close_with_cell(close: Callable[[], None]) -> None:
+def assets(*names: str) -> str:
+    return "\n".join(Path(__file__).with_name(name).read_text(encoding="utf-8") for name in names)
+
+
+def _family(widget: Any) -> list[Any]:
+    """A widget and all that it is made of."""
+    parts = [*getattr(widget, "children", ()), *map(widget._trait_values.get, ("layout", "style"))]
+    return [widget, *(each for part in parts if part is not None for each in _family(part))]
+
+
+def adopt(widget: Any) -> None:
+    """Make a widget answer while cells run, and close when its own cell is run again."""
+    for part in _family(widget):
+        _answer_while_cells_run(part)
+    _close_with_cell(widget.close)
+
+
+def dismiss(widget: Any) -> None:
+    """Close a widget with all its parts, each of which ipywidgets keeps alive until then."""
+    _closers.pop(widget.close, None)
+    for part in _family(widget):
+        ipywidgets.Widget.close(part)
+
+
+def _close_with_cell(close: Callable[[], None]) -> None:
     """Call `close` when the running cell is run again, or once it has been deleted."""
     global _running_cell
     request = _kernel().get_parent() if _kernel() else {}
@@ -28,10 +55,6 @@ def close_with_cell(close: Callable[[], None]) -> None:
         _closers[close] = cell
         if threading.current_thread() is threading.main_thread():
             _running_cell = request
-
-
-def forget(close: Callable[[], None]) -> None:
-    _closers.pop(close, None)
 
 
 def _before_cell(info: Any) -> None:
@@ -58,10 +81,11 @@ def stay_busy() -> None:
                 _kernel()._publish_status("busy", "shell", _running_cell)
 
     if _running_cell:
-        asyncio.get_running_loop().call_soon(correct)
+        with suppress(RuntimeError):  # no loop: a thread changed the widget, and not a message
+            asyncio.get_running_loop().call_soon(correct)
 
 
-def answer_while_cells_run(widget: Any) -> None:
+def _answer_while_cells_run(widget: Any) -> None:
     """Have a widget's messages handled on a subshell of gpulab's own, and not after the cell.
 
     JupyterLab sends them to a subshell only if a setting says so, and even then ipykernel moves

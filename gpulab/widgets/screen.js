@@ -12,20 +12,6 @@ const STAGES = ["draw", "copy", "encode", "link", "decode"];
 
 const seconds = () => performance.now() / 1000;
 
-function add(parent, tag, className = "") {
-  const child = parent.appendChild(document.createElement(tag));
-  child.className = className;
-  return child;
-}
-
-const rate = (fps) => fps.toLocaleString("en", { maximumFractionDigits: fps < 10 ? 1 : 0 });
-
-function duration(time) {
-  if (!time) return "–"; // not measured yet
-  if (time < 1e-3) return `${(time * 1e6).toFixed(time < 1e-5 ? 1 : 0)} µs`;
-  return `${(time * 1e3).toFixed(time < 1e-2 ? 1 : 0)} ms`;
-}
-
 class Readout {
   constructor(parent, stage) {
     const top = add(parent, "div", "gpulab-rates");
@@ -47,9 +33,9 @@ class Readout {
 
   show(frame, paintedFps, decodeSeconds) {
     if (frame.stages) this.stages = frame.stages;
-    const paintedText = frame.last ? "paused" : `${rate(paintedFps)} FPS painted`;
+    const paintedText = frame.last ? "paused" : `${amount(paintedFps)} FPS painted`;
     const kernelFps = this.stages.length ? 1 / Math.max(this.stages[0], 1e-7) : null;
-    this.kernel.textContent = `${kernelFps ? rate(kernelFps) : "–"} FPS ${this.names[0]}`;
+    this.kernel.textContent = `${kernelFps ? amount(kernelFps) : "–"} FPS ${this.names[0]}`;
     this.painted.textContent = paintedText;
     const facts = [frame.device, frame.size.join(" × "), frame.form, `t = ${frame.t.toFixed(2)}`];
     this.caption.textContent = facts.join(" · ");

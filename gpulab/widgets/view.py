@@ -1,8 +1,7 @@
 """The live view: a picture, its controls and its figures, as one widget."""
 
 import base64
-from collections.abc import Callable, Iterator, Mapping
-from pathlib import Path
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import anywidget
@@ -17,7 +16,7 @@ from gpulab.images.parameters import Mouse, check_mouse, check_size, check_value
 from gpulab.images.shaders import Shader
 from gpulab.images.sources import FunctionSource, Request, ShaderSource, Source
 from gpulab.widgets import host
-from gpulab.widgets.controls import make_input
+from gpulab.widgets.controls import device_options, make_input
 from gpulab.widgets.link import FASTEST_FRAME, REPORT_SECONDS
 from gpulab.widgets.player import Listener, Player, still_picture
 
@@ -25,14 +24,10 @@ DEFAULT_SIZE = (960, 540)
 SIZES = {(480, 270), (640, 640), DEFAULT_SIZE, (960, 960), (1920, 1080), (3840, 2160)}
 
 
-def _asset(name: str) -> str:
-    return Path(__file__).with_name(name).read_text(encoding="utf-8")
-
-
 class Screen(anywidget.AnyWidget):
     """The canvas and the readout. Frames and reports travel as custom messages."""
 
-    _esm, _css = _asset("screen.js"), _asset("screen.css")
+    _esm, _css = host.assets("dom.js", "screen.js"), host.assets("screen.css")
     setup = traitlets.Dict().tag(sync=True)
     poster = traitlets.Bytes().tag(sync=True)  # shown until the first frame comes
     error = traitlets.Unicode().tag(sync=True)
@@ -69,9 +64,7 @@ class LiveView(ipywidgets.HBox):  # type: ignore[misc]
             for part in each.parts:
                 part.observe(self._on_control, "value")
         self.screen.on_msg(self._on_message)
-        for widget in _family(self):
-            host.answer_while_cells_run(widget)
-        host.close_with_cell(self.close)
+        host.adopt(self)
         self._play_button.value = playing
 
     def _make_transport(self, request: Request) -> list[Any]:
@@ -86,7 +79,7 @@ class LiveView(ipywidgets.HBox):  # type: ignore[misc]
         rows = [ipywidgets.HBox([self._play_button, step]).add_class("gpulab-buttons"), self.speed]
         options = {
             "size": [("{} × {}".format(*size), size) for size in sorted(SIZES | {request.size})],
-            "device": [(str(each), each.id) for each in discovery.python_devices()],
+            "device": device_options(),
         }
         chosen = {"size": request.size, "device": request.device.id}
         self.menus = {
@@ -130,10 +123,8 @@ class LiveView(ipywidgets.HBox):  # type: ignore[misc]
     def close(self) -> None:
         """Stop for good, and take the widget off the page."""
         if self.comm is not None:
-            host.forget(self.close)
             self._player.close()
-            for widget in list(_family(self)):
-                ipywidgets.Widget.close(widget)
+            host.dismiss(self)
 
     def _change(self, **changes: Any) -> None:
         self.screen.error = ""
@@ -198,17 +189,6 @@ class LiveView(ipywidgets.HBox):  # type: ignore[misc]
             self._still_output.display(self._still_bundle(), raw=True)
             del bundle["image/jpeg"]
         display(bundle, raw=True)
-
-
-def _family(widget: Any) -> Iterator[Any]:
-    """A widget and all that it is made of. ipywidgets keeps each alive until it is closed."""
-    yield widget
-    for part in (
-        *getattr(widget, "children", ()),
-        *map(widget._trait_values.get, ("layout", "style")),
-    ):
-        if part is not None:
-            yield from _family(part)
 
 
 def live(

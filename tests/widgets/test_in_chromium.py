@@ -198,3 +198,23 @@ def test_a_notebooks_first_cell_shows_the_wave_moving(lab, name):
     lab.wait(PICTURE)
     lab.js(f"{PICTURE}.scrollIntoView()")
     assert_playing(lab)
+
+
+def test_the_hash_panel_lights_up_searches_and_plots(lab):
+    lab.open("02_hashes.ipynb")
+    lab.run(cell=1)
+    batch, status = element(".gpulab-batch"), element(".gpulab-status")
+    lit = f"""{batch}.getContext("2d").getImageData(0, 0, 256, 96).data
+      .filter((level, at) => at % 4 === 0 && level === 255).length"""
+    lab.wait(f"{batch} && {lit} > 100")
+    lab.js(element(".gpulab-hash") + ".scrollIntoView()")
+    track, handle = element(".gpulab-hash .noUi-base"), element(".gpulab-hash .noUi-handle")
+    lab.drag(lab.place(handle), lab.place(track, 1.05))
+    lab.wait(f"{lit} === 0")
+    lab.click(element(".gpulab-hash button"))
+    lab.wait(f"{status}.dataset.state === 'searching' && {element('mark.gpulab-fails')}")
+    lab.drag(lab.place(handle), lab.place(track, 0.1))
+    lab.wait(f"{status}.dataset.state === 'found' && {element('mark.gpulab-passes')}")
+    assert lab.js(lit) > 1000
+    lab.click(element(".gpulab-hash button + button"))
+    lab.wait(element(".gpulab-hash-side > img") + ".offsetHeight > 100")

@@ -1,0 +1,45 @@
+"""Plots how many attempts some searches took, against the geometric distribution."""
+
+import io
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.figure import Figure
+
+_INK = "#888888"  # legible on a light page and on a dark one
+
+
+def plot_attempts(attempts: Sequence[int], expected: float, device: str) -> bytes:
+    """As a PNG. A search takes more than n attempts with the chance (1 - 1/expected)^n."""
+    width = max(round(expected / 4), 1)
+    edges = width * np.arange(max(21, -(-max(attempts) // width) + 1))
+    longer = np.exp(edges * np.log1p(-min(1 / expected, 1 - 1e-12)))
+    figure = Figure(figsize=(4.2, 3.2), dpi=150, layout="constrained")
+    axes = figure.subplots()
+    axes.hist(
+        attempts,
+        (edges + 0.5).tolist(),
+        color="#2196f3",
+        label=f"{len(attempts)} searches on {device}",
+    )
+    axes.stairs(
+        -len(attempts) * np.diff(longer),
+        edges + 0.5,
+        color="#e69f00",
+        lw=2,
+        label="geometric distribution",
+    )
+    axes.axvline(
+        expected,
+        color=_INK,
+        ls=":",
+        label=f"expected {expected:,.4g}, mean {np.mean(attempts):,.4g}",
+    )
+    axes.set_xlabel("attempts until a hash passed", color=_INK)
+    axes.set_ylabel("searches", color=_INK)
+    axes.tick_params(colors=_INK)
+    axes.spines[:].set_color(_INK)
+    axes.legend(frameon=False, labelcolor=_INK, fontsize="small")
+    picture = io.BytesIO()
+    figure.savefig(picture, format="png", transparent=True)
+    return picture.getvalue()

@@ -3,9 +3,12 @@ from importlib import import_module
 
 SUITES = {
     "gpu": "frame loops against CUDA C++, Numba and CuPy (needs an NVIDIA GPU, nvcc and CuPy)",
+    "gpu_hashes": "the check and the search against CUDA C++ (needs the same)",
     "cpu": "frames against NumPy, Numba, Taichi and Warp (needs the peers group)",
+    "cpu_hashes": "the search against OpenSSL (needs cc and its headers), the check against NumPy",
     "browser": "the live view against jupyter_rfb (needs Chromium and the peers group)",
-    "latency": "import, first frames, and a call to render()",
+    "panel": "the hash panel's slider during a search (needs Chromium)",
+    "latency": "import, first frames, first searches, and single calls",
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")

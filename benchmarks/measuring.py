@@ -1,6 +1,7 @@
 """What the suites share: the check of a peer's picture, fair turns, and the table."""
 
 import statistics
+import time
 from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
@@ -18,6 +19,19 @@ def in_turns(contenders: Mapping[str, Callable[[], float]], rounds: int = 5) -> 
     """Each one's median. Taking turns spreads a busy spell of the machine over all of them."""
     results = [{name: measure() for name, measure in contenders.items()} for _ in range(rounds)]
     return {name: statistics.median(result[name] for result in results) for name in contenders}
+
+
+def median_of(repeats: int, measure: Callable[[], float]) -> float:
+    return statistics.median(measure() for _ in range(repeats))
+
+
+def seconds_to_get(work: Callable[[], object], expected: object) -> float:
+    began = time.perf_counter()
+    result = work()
+    seconds = time.perf_counter() - began
+    if result != expected:
+        raise SystemExit(f"Expected {expected}, and got {result}.")
+    return seconds
 
 
 def print_table(title: str, head: Iterable[str], rows: Iterable[Iterable[object]]) -> None:

@@ -1,4 +1,4 @@
-"""A `WordProgram` on the CPU's vectors. With AVX-512, the wait for the last result sets its pace."""
+"""A `WordProgram` on the CPU's vectors. With AVX-512, waiting for results sets its pace."""
 
 import operator
 from functools import reduce

@@ -76,8 +76,8 @@ class Launch(ABC):
     """A kernel bound to its arguments and its grid."""
 
     @abstractmethod
-    def start(self) -> None:
-        """Queue the kernel, with the arguments' present values."""
+    def start(self, stream: int | None = None) -> None:
+        """Queue the kernel with the arguments' present values; with `stream`, on that instead."""
 
     @abstractmethod
     def run_each(self, argument: Scalar, values: NDArray[Any]) -> None:

@@ -70,7 +70,7 @@ class _CpuLaunch(Launch):
         # A caller that only waits can be interrupted; one that helps saves a wake-up.
         self._caller_helps = not code.loops
 
-    def start(self) -> None:
+    def start(self, stream: int | None = None) -> None:
         self._shared[NEXT_BLOCK] = 0
         values = tuple([argument.value for argument in self._arguments])
         futures = []

@@ -63,9 +63,13 @@ class _CudaLaunch(Launch):
         self._config = config = driver.CUlaunchConfig()
         config.gridDimX, config.gridDimY, config.gridDimZ = grid.blocks
         config.blockDimX, config.blockDimY, config.blockDimZ = grid.threads
-        config.hStream = stream
+        config.hStream = self._own_stream = stream
+        self._foreign_stream: int | None = None
 
-    def start(self) -> None:
+    def start(self, stream: int | None = None) -> None:
+        if stream != self._foreign_stream:
+            self._config.hStream = _stream_named(stream) if stream else self._own_stream
+            self._foreign_stream = stream
         if status := driver.cuLaunchKernelEx(self._config, self._function, self._address, 0)[0]:
             raise driver_error("cuda", status, "cuLaunchKernelEx")
 

@@ -4,6 +4,7 @@ The result is the least, or the sum, so it does not depend on the order in which
 """
 
 import ctypes
+import struct
 import threading
 from collections.abc import Callable, Sequence
 from importlib import import_module
@@ -35,6 +36,7 @@ class _Binding:
             queue.allocate_shared(8),
         )
         queue.fill(self._scratch, 0)
+        queue.finish()
         self.answer = ctypes.c_int64.from_buffer(self._answer.handle)
         self.arguments = (ctypes.c_int64 * argument_count)()
         self.arguments[SCRATCH], self.arguments[ANSWER] = (
@@ -42,18 +44,20 @@ class _Binding:
             self._answer.address,
         )
         self.arguments[ONE] = 1
+        self.pack = struct.Struct(f"{argument_count - FIRST}q").pack_into
         scalars = [
             ctypes.c_int64.from_buffer(self.arguments, 8 * at) for at in range(argument_count)
         ]
         self.launch = queue.bind(kernel.code, scalars, grid)
 
-    def wait(self, kernel: SweepKernel, brief: bool) -> int:
+    def wait(self, kernel: SweepKernel, brief: bool, stream: int | None) -> int:
         """A short kernel's answer shows in memory microseconds before the driver says so."""
         answer, before = self.answer, kernel.answer_before
         if brief and self.queue.runs_ahead:
             for _ in range(GLANCES):
                 if answer.value != before:
                     return answer.value
+        self.queue.wait_for_stream(stream)
         self.queue.finish(resting=not brief)
         return answer.value
 
@@ -83,8 +87,19 @@ class Sweep:
                 self._kernels[device] = self._compiled[key]
         return self._kernels[device]
 
-    def run(self, device: Device, queue: Queue, first: int, stop: int, job: Sequence[int]) -> int:
-        """`job` is flat. A long sweep leaves the host's core free while it waits."""
+    def run(
+        self,
+        device: Device,
+        queue: Queue,
+        first: int,
+        stop: int,
+        job: Sequence[int],
+        stream: int | None = None,
+    ) -> int:
+        """`job` is flat. A long sweep leaves the host's core free while it waits.
+
+        Running on the `stream` that made the input is quicker than waiting for it first.
+        """
         kernel, scale = self.kernel_for(device), (stop - first).bit_length()
         idle = self._idle.setdefault((device, scale), [])
         try:
@@ -94,9 +109,9 @@ class Sweep:
         if binding is None or binding.queue is not queue:
             grid = kernel.grid(device, 1 << max(scale - 1, 0))
             binding = _Binding(queue, kernel, grid, LEADING + len(job))
-        binding.arguments[FIRST:] = [first, stop, *job]
+        binding.pack(binding.arguments, 8 * FIRST, first, stop, *job)
         binding.answer.value = kernel.answer_before
-        binding.launch.start()
-        answer = binding.wait(kernel, brief=stop - first <= kernel.brief)
+        binding.launch.start(stream)
+        answer = binding.wait(kernel, stop - first <= kernel.brief, stream)
         idle.append(binding)
         return answer

@@ -77,13 +77,14 @@ def check_hashes(
     stays = device is None and (rows.stream or not os.environ.get("GPULAB_DEVICE"))
     chosen = rows.device if stays else discovery.device(device)
     with chosen.use() as queue:
-        rows = rows.ready_on(chosen, queue)
+        if nonces is not None or chosen is not rows.device:
+            rows = rows.ready_on(chosen, queue)
         if nonces is not None:
             return _smallest_listed(chosen, queue, _layout(rows), start_nonce, target, nonces)
         count, job = rows.shape[0], (*_layout(rows), *_NO_OTHER, start_nonce, *target.words)
         if abs(rows.strides[0]) > 32:
             queue.expect_scattered_reads(count)
-        row = ROWS.run(chosen, queue, 0, count, job)
+        row = ROWS.run(chosen, queue, 0, count, job, rows.stream)
     return None if row == NOTHING else start_nonce + row
 
 

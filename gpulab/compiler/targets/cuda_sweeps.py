@@ -84,12 +84,12 @@ def compile_sweep(recipe: Recipe, architecture: str) -> SweepKernel:
                 atomic_combine(combined, total if adds else NOTHING - total)
                 cuda.threadfence()
         cuda.syncthreads()
-        # The last block hands the answer to the host, which saves a copy, and tidies up.
+        # The last block tidies up and hands the answer to the host, which saves a copy.
         if cuda.threadIdx.x == 0 and atomic_add(blocks_done, 1) == cuda.gridDim.x - 1:
             cuda.threadfence()
             total = atomic_exchange(combined, 0)
+            atomic_exchange(blocks_done, 0)
             store(arguments[ANSWER], total if adds else NOTHING - total)
-            store(blocks_done, 0)
 
     def grid(device: Device, count: int) -> Grid:
         most = max(device.compute_units * BLOCKS_PER_SM, count // (THREADS * MOST_PER_THREAD))

@@ -2,27 +2,14 @@
 
 import argparse
 import json
-import re
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
 import gpulab
-from gpulab.cli import search
+from gpulab.cli import numbers, search
 from gpulab.cli.lab import start_lab
-
-
-def _size(text: str) -> tuple[int, int]:
-    if match := re.fullmatch(r"\s*(\d+)\s*(?:[xX×,*]\s*(\d+)\s*)?", text):
-        return int(match[1]), int(match[2] or match[1])
-    raise argparse.ArgumentTypeError(f"{text!r} is not a size such as 960 or 1920x1080")
-
-
-def _count(text: str) -> int:
-    if re.fullmatch(r"\s*(\d+|\d{1,3}([,_]\d{3})+)\s*", text):
-        return int(text.replace(",", ""))
-    raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
 
 
 def _devices(options: argparse.Namespace) -> None:
@@ -65,8 +52,10 @@ def _parser() -> argparse.ArgumentParser:
 
     wave = commands.add_parser("wave", help="time the wave's frame loop")
     wave.set_defaults(report=_wave)
-    wave.add_argument("--size", type=_size, default="960x960", help="default: %(default)s")
-    wave.add_argument("--frames", type=_count, default=1000, help="default: %(default)s")
+    wave.add_argument("--size", type=numbers.size, default="960x960", help="default: %(default)s")
+    wave.add_argument(
+        "--frames", type=numbers.whole_number, default=1000, help="default: %(default)s"
+    )
     wave.add_argument(
         "--mode",
         type=str.lower,

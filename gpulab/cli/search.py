@@ -2,44 +2,35 @@
 
 import argparse
 import json
-import re
 import sys
-from fractions import Fraction
 
 import gpulab
-
-
-def _nonce(text: str) -> int:
-    spelling = text.strip().lower().replace("_", "")
-    if re.fullmatch(r"0x[0-9a-f]+", spelling):
-        return int(spelling, 16)
-    if re.fullmatch(r"\d+|\d{1,3}(,\d{3})+", spelling):
-        return int(spelling.replace(",", ""))
-    raise argparse.ArgumentTypeError(f"{text!r} is not a whole number, in decimal or after 0x")
-
-
-def _difficulty(text: str) -> Fraction:
-    if not re.fullmatch(r"\s*[-+]?(\d+/0*[1-9]\d*|(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?)\s*", text):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a number such as 0.5, 1e-3 or 1/256")
-    return Fraction(text)
+from gpulab.cli import numbers
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument("header", nargs="*", default=[], help="160 hex digits, or - to read them")
     source.add_argument(
-        "--block", type=int, metavar="HEIGHT", help="a built-in real block, such as 0"
+        "--block",
+        type=numbers.whole_number,
+        metavar="HEIGHT",
+        help="a built-in real block, such as 0",
     )
     source.add_argument("--text", help="a made-up block that holds this text")
     target = parser.add_argument_group(
         "target (default: the header's)"
     ).add_mutually_exclusive_group()
-    target.add_argument("--difficulty", type=_difficulty)
+    target.add_argument("--difficulty", type=numbers.difficulty)
     target.add_argument("--zero-bits", type=int, metavar="COUNT")
     target.add_argument("--bits", metavar="HEX", help="compact, such as 1d00ffff")
     target.add_argument("--target", metavar="HEX", help="64 hex digits")
-    parser.add_argument("--start", type=_nonce, default=0, help="the first nonce to try")
-    parser.add_argument("--stop", type=_nonce, default=2**32, help="the nonce after the last")
+    parser.add_argument(
+        "--start", type=numbers.whole_number, default=0, help="the first nonce to try"
+    )
+    parser.add_argument(
+        "--stop", type=numbers.whole_number, default=2**32, help="the nonce after the last"
+    )
     parser.add_argument("--algorithm", default="sha256d", help="default: %(default)s")
 
 

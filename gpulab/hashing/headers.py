@@ -35,6 +35,8 @@ class Header:
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
+        if isinstance(data, str):
+            raise ArgumentTypeError("from_bytes takes bytes. For text, use from_hex or from_text.")
         if len(data) != _LAYOUT.size:
             raise ArgumentError(f"The header has {len(data)} bytes; it needs 80.")
         version, previous, root, *rest = _LAYOUT.unpack(data)

@@ -25,8 +25,8 @@ def read_rows(hashes: Any, start_nonce: int) -> Placed:
     rows = Placed.on_gpu(hashes)
     if rows is None:
         if isinstance(hashes, list | tuple) and all(isinstance(each, _BYTES) for each in hashes):
-            hashes = _from_digests(hashes)
-        if not isinstance(hashes, np.ndarray):
+            hashes = _from_digests([*map(bytes, hashes)])
+        if not isinstance(hashes, np.ndarray) or hasattr(hashes, "mask"):
             kind = type(hashes).__name__
             if isinstance(hashes, list | tuple):
                 kind += f" of {' and '.join(sorted({type(each).__name__ for each in hashes}))}"
@@ -73,7 +73,8 @@ def read_nonces(nonces: Any) -> Placed:
                 raise ArgumentTypeError(f"nonces is {nonces!r}; give a list or an array of them.")
             nonces = np.array([integer("A nonce", each, NONCES - 1) for each in nonces], np.uint32)
         if nonces.size == 0 or nonces.dtype.kind in "iu":
-            nonces = np.require(nonces, np.uint32 if nonces.dtype == np.uint32 else np.int64, "A")
+            wide = np.uint64 if nonces.dtype.kind == "u" else np.int64
+            nonces = np.require(nonces, np.uint32 if nonces.dtype == np.uint32 else wide, "A")
         vector = Placed.on_host(nonces)
     if vector.dtype.str not in ("<u4", "<i4", "<u8", "<i8") or len(vector.shape) != 1:
         raise ArgumentTypeError(

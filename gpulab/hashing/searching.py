@@ -32,6 +32,9 @@ class Found:
     rate: float
     device: str
 
+    def __bool__(self) -> bool:
+        return self.nonce is not None
+
     def as_dict(self) -> dict[str, Any]:
         return asdict(self)
 
@@ -48,7 +51,7 @@ class Found:
         return rows_as_text(self._rows())
 
     def __repr__(self) -> str:
-        return f"<Found nonce {self.nonce} in {self.hashes:,} attempts, {self._rows()['Rate']}>"
+        return f"<Found nonce {self.nonce} at attempt {self.hashes:,}, {self._rows()['Rate']}>"
 
     def _repr_html_(self) -> str:
         return rows_as_html(self._rows())

@@ -60,13 +60,18 @@ class Target:
         """The target of difficulty 1 over `difficulty`, rounded down. 0.1 means one tenth."""
         if not isinstance(difficulty, Real | Decimal):
             raise ArgumentTypeError(f"The difficulty is {difficulty!r}; it must be a number.")
-        if not (isinstance(difficulty, Rational) or math.isfinite(difficulty)) or difficulty <= 0:
+        is_finite = (
+            difficulty.is_finite()
+            if isinstance(difficulty, Decimal)
+            else abs(difficulty) < math.inf
+        )
+        if not is_finite or difficulty <= 0:
             raise ArgumentError(f"The difficulty is {difficulty}; it must be finite and above 0.")
         exact = _as_written(difficulty)
         if (value := DIFFICULTY_ONE // exact) > LARGEST:
             if float(exact) < cls(LARGEST).difficulty:
                 raise ArgumentError(
-                    f"The difficulty is {difficulty}; the least is {cls(LARGEST).difficulty}, "
+                    f"The difficulty is {float(exact):g}; the least is {cls(LARGEST).difficulty}, "
                     "at which every hash passes."
                 )
             value = LARGEST

@@ -31,10 +31,15 @@ function writeDigits(line, digits, deciding, verdict) {
   add(line, "span").textContent = digits.slice(deciding + 1);
 }
 
-function status({ state, nonce, rolled, isReal, isOwnNonce }) {
+function attempts(count, digits) {
+  const shown = amount(count, digits);
+  return `${shown} attempt${shown === "1" ? "" : "s"}`;
+}
+
+function status({ state, nonce, rolled, isMined, isOwnNonce }) {
   const which = `nonce ${nonce?.toLocaleString("en")}${rolled ? `, with the time moved on by ${rolled}` : ""}`;
   return {
-    ready: isReal ? "Press Start. Its miner already picked a header that has a passing nonce." : "Press Start to search from nonce 0.",
+    ready: isMined ? "Press Start. Its miner already picked a header that has a passing nonce." : "Press Start to search from nonce 0.",
     searching: nonce === null ? "Searching…" : `Searching. The best so far is ${which}.`,
     stopped: `Nothing has passed yet. The best is ${which}.`,
     found: `Found: ${which}.${isOwnNonce ? " That is the block's own." : ""}`,
@@ -66,7 +71,8 @@ function render({ model, el }) {
 
   const showFacts = () => {
     const [goal, facts] = [model.get("target"), model.get("facts")];
-    error.textContent = model.get("error");
+    error.textContent = model.get("bad_input") || model.get("error");
+    el.classList.toggle("gpulab-outdated", Boolean(model.get("bad_input")));
     if (!facts.state) return;
     // Hex strings of one length compare as their numbers do: the first difference decides.
     const differing = [...goal].findIndex((digit, at) => digit !== (facts.hash?.[at] ?? "0"));
@@ -78,10 +84,11 @@ function render({ model, el }) {
     verdictLine.textContent = status(facts);
     verdictLine.dataset.state = facts.state;
     const rate = facts.rate >= 1e9 ? `${amount(facts.rate / 1e9, 3)} GH/s` : `${amount(facts.rate / 1e6, 3)} MH/s`;
+    const due = facts.expected / facts.rate;
     figures.replaceChildren();
     for (const [name, text] of [
-      ["expected", `${amount(facts.expected, 3)} attempts, ${duration(facts.expected / facts.rate)}`],
-      ["taken", `${amount(facts.tried, 9)} attempts, ${duration(facts.seconds)}`],
+      ["expected", `${attempts(facts.expected, 3)}, ${duration(due)}${due < 5e-3 ? " plus launching" : ""}`],
+      ["taken", `${attempts(facts.tried, 9)}, ${duration(facts.seconds)}`],
       ["rate", `${rate} on ${facts.device}`],
     ]) {
       add(figures, "span").textContent = name;
@@ -89,7 +96,7 @@ function render({ model, el }) {
     }
   };
 
-  const handlers = { "change:batch change:lit change:shades": showBatch, "change:target change:facts change:error": showFacts };
+  const handlers = { "change:batch change:lit change:shades": showBatch, "change:target change:facts change:error change:bad_input": showFacts };
   for (const [events, handler] of Object.entries(handlers)) {
     for (const event of events.split(" ")) model.on(event, handler);
     handler();

@@ -34,6 +34,7 @@ class Board(anywidget.AnyWidget):
     target = traitlets.Unicode().tag(sync=True)
     facts = traitlets.Dict().tag(sync=True)
     error = traitlets.Unicode().tag(sync=True)
+    bad_input = traitlets.Unicode().tag(sync=True)  # while it stands, the rest is out of date
 
 
 class HashPanel(ipywidgets.HBox):  # type: ignore[misc]
@@ -98,7 +99,7 @@ class HashPanel(ipywidgets.HBox):  # type: ignore[misc]
     @property
     def found(self) -> Attempt | None:
         """The first attempt that passes, with its `header`, `hash`, `number` and `seconds`."""
-        return self._session.found
+        return self._session.found if self._session.is_up_to_date else None
 
     def start(self) -> None:
         if self._read_input():
@@ -110,7 +111,7 @@ class HashPanel(ipywidgets.HBox):  # type: ignore[misc]
     def plot(self) -> None:
         """Run many searches at this difficulty, and plot their attempts."""
         if self._read_input():
-            self._change(running=False, plotting=True)
+            self._change(plotting=True)
 
     def close(self) -> None:
         if self.comm is not None:
@@ -160,14 +161,17 @@ class HashPanel(ipywidgets.HBox):  # type: ignore[misc]
         try:
             header = (Header.from_hex if is_real else Header.from_text)(self.text.value)
             if (header, is_real) == (wish.header, wish.is_real):
-                self.board.error = ""
+                self.board.bad_input = ""
                 return True
             if is_real or wish.is_real:
                 self._hold(header.target if is_real else Target.from_difficulty(FIRST_DIFFICULTY))
         except GpuLabError as error:
             self.stop()
-            self.board.error = str(error)
+            self.board.bad_input = (
+                str(error) if self.text.value else "Paste a header's 160 hex digits."
+            )
             return False
+        self.board.bad_input = ""
         self._change(header=header, is_real=is_real, target=self._slider_target(), running=False)
         return True
 
@@ -186,6 +190,7 @@ class HashPanel(ipywidgets.HBox):  # type: ignore[misc]
             case {"facts": facts}:
                 board.facts = facts
                 self._label_button(facts["state"] == "searching")
+                self._start.disabled = facts["state"] in ("found", "exhausted")
             case {"plot": picture}:
                 self._plot.value, self._plot.layout.display = picture, None
             case {"error": text}:

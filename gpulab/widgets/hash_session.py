@@ -45,16 +45,24 @@ class HashSession:
         self._closed, self._shown_at = False, 0.0
         self._serve(wish)
 
+    @property
+    def is_up_to_date(self) -> bool:
+        """Whether `found` is for the header and the target that are wished for now."""
+        return self._found_for == (self.wish.header, self.wish.target)
+
     def change(self, **changes: Any) -> None:
         with self._lock:
+            if self._closed:
+                return
             self.wish = replace(self.wish, **changes)
-            if self._thread is None and not self._closed:
+            if self._thread is None:
                 self._thread = threading.Thread(target=self._run, name="gpulab-hash", daemon=True)
                 self._thread.start()
 
     def close(self) -> None:
         with self._lock:
             self._closed, thread = True, self._thread
+            self.wish = replace(self.wish, running=False)
         if thread and thread is not threading.current_thread():
             thread.join()
         self._batch.close()
@@ -92,6 +100,7 @@ class HashSession:
         if new_input or before is None or before.target != wish.target:
             self._light(wish)
             self.found = self._hunt.look_back(wish.target)
+            self._found_for = wish.header, wish.target
         elif wish.plotting:
             self._plot(wish)
         elif wish.running and not self.found and not self._hunt.is_exhausted:
@@ -158,6 +167,6 @@ class HashSession:
             "hash": shown and f"{shown.hash:064x}",
             "nonce": shown and shown.header.nonce,
             "rolled": shown and shown.header.time - wish.header.time,
-            "isReal": wish.is_real,
+            "isMined": wish.is_real and int(wish.header.hash(), 16) <= wish.target.value,
             "isOwnNonce": wish.is_real and bool(shown and shown.header == wish.header),
         }

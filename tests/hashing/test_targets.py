@@ -71,7 +71,7 @@ def test_hex_as_people_paste_it():
     [
         (Target, -1, "from 0 to 2"),
         (Target, 2**256, "from 0 to 2"),
-        (Target, 1e70, "whole number"),
+        (Target, 1e70, "must be an int"),
         (Target.from_bits, 0x04923456, "negative"),
         (Target.from_bits, -1, "from 0"),
         (Target.from_bits, 0x21010000, "overflows"),

@@ -55,6 +55,7 @@ def test_easing_the_target_ends_a_search_with_the_first_passing_nonce(panel):
     assert not panel.running and panel.board.facts["state"] == "found"
     assert panel.found.header.nonce == first_passing(HEADER, panel.target, range(2**32))
     panel.difficulty.value = 2.0**40
+    assert panel.found is None
     panel.start()
     panel.stop()
     settle()
@@ -75,11 +76,12 @@ def test_a_real_block_keeps_its_exact_target_and_its_own_nonce_lit(panel):
 def test_bad_hex_says_why_and_does_not_start(panel):
     panel.source.value, panel.text.value = HEX, "abcd"
     panel.start()
+    panel.difficulty.value *= 2
     settle()
-    assert "4 hex digits" in panel.board.error and panel.board.facts["tried"] == 0
+    assert "4 hex digits" in panel.board.bad_input and panel.board.facts["tried"] == 0
     panel.text.value = gpulab.BITCOIN_BLOCKS[1].hex.upper()
     settle()
-    assert (panel.board.error, panel.target.difficulty) == ("", 1)
+    assert (panel.board.bad_input, panel.target.difficulty) == ("", 1)
 
 
 def test_the_plot_and_a_closed_device(panel, device):

@@ -66,12 +66,17 @@ class Sweep:
     """`function` is a `WordProgram`, or plain Numba code `function(index, job)` that gives an int.
 
     `job` is a sample of the second argument: a named tuple of integers, and of tuples of them.
+    A `scattered` function waits on reads that lie far apart, and gets a thread for each index.
     """
 
     def __init__(
-        self, function: Callable[[int, Any], int] | WordProgram, job: Any = (), adds: bool = False
+        self,
+        function: Callable[[int, Any], int] | WordProgram,
+        job: Any = (),
+        adds: bool = False,
+        scattered: bool = False,
     ) -> None:
-        self.recipe = Recipe(function, job, adds)
+        self.recipe = Recipe(function, job, adds, scattered)
         self._kernels: dict[Device, SweepKernel] = {}
         self._compiled: dict[tuple[Any, str], SweepKernel] = {}
         self._compiling = threading.Lock()

@@ -19,14 +19,10 @@ from gpulab.hashing.targets import Target, as_target
 
 _JOB = comparison.Job._make([*[0] * 9, (0,) * 8])
 _NO_OTHER = (0, 0, 0)
-ROWS, LISTED_ROWS = (
-    Sweep(comparison.row_if_passing, _JOB),
-    Sweep(comparison.listed_row_if_passing, _JOB),
-)
-TO_PLANES, FIRST_IN_PLANES = (
-    Sweep(comparison.copy_to_planes, _JOB),
-    Sweep(comparison.first_of_four, _JOB),
-)
+ROWS = Sweep(comparison.row_if_passing, _JOB, scattered=True)
+LISTED_ROWS = Sweep(comparison.listed_row_if_passing, _JOB)
+TO_PLANES = Sweep(comparison.copy_to_planes, _JOB)
+FIRST_IN_PLANES = Sweep(comparison.first_of_four, _JOB)
 COUNT_IN_PLANES = Sweep(comparison.count_of_four, _JOB, adds=True)
 
 Layout = tuple[int, int, int, int, int]  # the first fields of a job

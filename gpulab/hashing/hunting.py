@@ -37,9 +37,10 @@ def measure_rate(device: Device) -> float:
     scanner, header = Scanner(algorithm_named("sha256d"), device), Header.from_text("")
     while scanner.seconds < 2 * LAUNCH_SECONDS:
         scanner.scan(header, Target(0), 0, NONCES)
-    scanner = Scanner(algorithm_named("sha256d"), device)
-    scanner.scan(header, Target(0), 0, NONCES)
-    return scanner.rate
+    computed, seconds = scanner.computed, scanner.seconds
+    while scanner.seconds < seconds + 2 * LAUNCH_SECONDS:
+        scanner.scan(header, Target(0), 0, NONCES)
+    return (scanner.computed - computed) / (scanner.seconds - seconds)
 
 
 class Hunt:

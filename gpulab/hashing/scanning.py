@@ -51,7 +51,7 @@ class Stretch:
 
 
 class Scanner:
-    """`computed` and `seconds` count all the device's work, also that past a find."""
+    """`computed` and `seconds` count the attempts, and their time."""
 
     def __init__(self, algorithm: Algorithm, device: Device) -> None:
         self._algorithm, self.device = algorithm, device
@@ -67,20 +67,20 @@ class Scanner:
         """One launch, from `start` towards `stop`. It ends early at the first candidate."""
         key, top = (self._algorithm, self.device), target.words[7]
         size = _launch_sizes.get(key, FIRST_LAUNCH)
-        count = min(size, stop - start, max(int(2 * target.expected_hashes), SMALLEST_LAUNCH))
+        count = min(size, stop - start, max(int(16 * target.expected_hashes), SMALLEST_LAUNCH))
         with self.device.use() as queue:
             began, prefix = time.perf_counter(), bytes(header)[:76]
             job = _job(self._program, prefix, top)
-            result = self._sweep.run(self.device, queue, start, start + count, job)
+            result = self._sweep.run(self.device, queue, start, start + count, (*job, top))
         word, nonce = result >> OFFSET_BITS, start + result % 2**OFFSET_BITS
         digest = self._algorithm.on_bytes(prefix + struct.pack("<I", nonce % 2**32))
         value = int.from_bytes(digest, "little")
         if word != max(value >> 224, top):
             raise DeviceError(f"{self.device} and hashlib disagree on the hash of nonce {nonce:,}.")
         seconds = time.perf_counter() - began
-        self.computed, self.seconds = self.computed + count, self.seconds + seconds
-        if count == size or seconds > LAUNCH_SECONDS:
+        end = nonce + 1 if word == top else start + count
+        self.computed, self.seconds = self.computed + end - start, self.seconds + seconds
+        if word != top and (count == size or seconds > LAUNCH_SECONDS):
             fitting = min(count * LAUNCH_SECONDS / seconds, GROWTH * size, LARGEST_LAUNCH)
             _launch_sizes[key] = max(int(fitting), SMALLEST_LAUNCH)
-        end = nonce + 1 if word == top else start + count
         return Stretch(start, end, nonce, value, value <= target.value)

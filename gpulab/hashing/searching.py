@@ -21,8 +21,8 @@ from gpulab.tables import rows_as_html, rows_as_text
 class Found:
     """A search's outcome. `nonce` and `hash` are None if no nonce in the range passes.
 
-    `hashes` counts the attempts up to the find. `rate` is in hashes a second, and counts all that
-    the device computed in `seconds`, which leave out compiling.
+    `hashes` counts the attempts up to the find. `rate` is that over `seconds`, which leave out
+    compiling.
     """
 
     nonce: int | None

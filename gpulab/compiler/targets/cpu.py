@@ -45,6 +45,10 @@ class HostFunction:
             "==", self.builder.load_atomic(flag, "monotonic", 8), I64(0)
         )
 
+    def claim_the_rest(self, count: Any) -> None:
+        counter = self.builder.gep(self._shared, [I32(NEXT_BLOCK)])
+        self.builder.atomic_rmw("max", counter, count, "monotonic")
+
     @contextmanager
     def share_of(self, count: Any, at_a_time: Any, step: int = 1) -> Iterator[Any]:
         """A loop over the indices below `count` that this thread claims."""

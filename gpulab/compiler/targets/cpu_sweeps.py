@@ -86,6 +86,10 @@ def compile_sweep(recipe: Recipe, architecture: str) -> SweepKernel:
         both = result_at(offset), builder.load(total)
         lesser = builder.select(builder.icmp_signed("<", *both), *both)
         builder.store(builder.add(*both) if recipe.adds else lesser, total)
+        if isinstance(program, WordProgram):
+            word = builder.lshr(both[0], I64(OFFSET_BITS))
+            with builder.if_then(builder.icmp_signed("==", word, arguments[-1]), likely=False):
+                host.claim_the_rest(count)
     answer = builder.inttoptr(arguments[ANSWER], I64.as_pointer())
     builder.atomic_rmw("add" if recipe.adds else "min", answer, builder.load(total), "monotonic")
 

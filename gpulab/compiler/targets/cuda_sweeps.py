@@ -47,6 +47,8 @@ def _word_result(program: WordProgram) -> Any:
 def _atomic(operation: str) -> Any:
     def generate(context: Any, builder: Any, signature: Any, given: list[Any]) -> Any:
         pointer = builder.inttoptr(given[0], ir.PointerType(I64, GLOBAL_MEMORY))
+        if operation == "load":  # once a block, so a stale value costs only time
+            return builder.load(pointer)
         if operation == "store":
             builder.store(given[1], pointer)
             return given[1]
@@ -66,16 +68,25 @@ def compile_sweep(recipe: Recipe, architecture: str) -> SweepKernel:
     read_job, empty = _DIALECT.job_reader(recipe), recipe.empty
     # The scratch starts at zero, so a least result is kept there as the most below NOTHING.
     atomic_combine = _atomic("add" if adds else "max")
-    atomic_add, atomic_exchange, store = map(_atomic, ("add", "xchg", "store"))
+    atomic_add, atomic_exchange, store, peek = map(_atomic, ("add", "xchg", "store", "load"))
 
     def sweep(arguments: Any) -> None:
         job, total = read_job(arguments), empty
-        index = arguments[FIRST] + cuda.blockIdx.x * THREADS + cuda.threadIdx.x
-        while index < arguments[STOP]:
-            result = function(index, job)
-            total = total + result if adds else min(total, result)
-            index += cuda.gridDim.x * THREADS
         combined, blocks_done = arguments[SCRATCH], arguments[SCRATCH] + 8
+        # Blocks start roughly in order, so each takes one stretch, and memory is read in order.
+        count = arguments[STOP] - arguments[FIRST]
+        turns = types.uint32((count + THREADS - 1) // THREADS + cuda.gridDim.x - 1) // types.uint32(
+            cuda.gridDim.x
+        )
+        offset = cuda.blockIdx.x * types.int64(turns) * THREADS
+        end = min(offset + types.int64(turns) * THREADS, count)
+        if is_words and NOTHING - peek(combined, 0) < (arguments[-1] << OFFSET_BITS) + offset:
+            end = 0
+        offset += cuda.threadIdx.x
+        while offset < end:
+            result = function(arguments[FIRST] + offset, job)
+            total = total + result if adds else min(total, result)
+            offset += THREADS
         if cuda.any_sync(-1, total != empty):
             for power in range(5):
                 other = cuda.shfl_xor_sync(-1, total, 1 << power)
@@ -92,7 +103,8 @@ def compile_sweep(recipe: Recipe, architecture: str) -> SweepKernel:
             store(arguments[ANSWER], total if adds else NOTHING - total)
 
     def grid(device: Device, count: int) -> Grid:
-        most = max(device.compute_units * BLOCKS_PER_SM, count // (THREADS * MOST_PER_THREAD))
+        each = 1 if recipe.scattered and count > 2**22 else MOST_PER_THREAD
+        most = max(device.compute_units * BLOCKS_PER_SM, count // (THREADS * each))
         return Grid((min(math.ceil(count / THREADS), most), 1, 1), (THREADS, 1, 1))
 
     code = compile_kernel(sweep, (recipe.argument_type,), architecture)

@@ -4,6 +4,7 @@ Numba's own engine keeps all code for good: over a megabyte for each edit of a s
 """
 
 import ctypes
+import weakref
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
@@ -49,18 +50,19 @@ class NativeFunction:
         target = llvm.Target.from_triple(llvm.get_process_triple())
         machine = target.create_target_machine(processor, features, 3, jit=True)
         module.triple, module.data_layout = machine.triple, str(machine.target_data)
-        self._context = llvm.create_context()
-        parsed = llvm.parse_assembly(str(module), self._context)
+        context = llvm.create_context()
+        parsed = llvm.parse_assembly(str(module), context)
         parsed.verify()
         if optimise:
             _optimise(parsed, machine)
-        self._engine = llvm.create_mcjit_compiler(parsed, machine)
-        self._engine.finalize_object()
+        engine = llvm.create_mcjit_compiler(parsed, machine)
+        engine.finalize_object()
         signature = ctypes.CFUNCTYPE(None, *argument_types)
-        self.call: Callable[..., None] = signature(self._engine.get_function_address(name))
+        self.call: Callable[..., None] = signature(engine.get_function_address(name))
+        weakref.finalize(self, _free, engine, context).atexit = False
 
-    def __del__(self) -> None:
-        """The engine first: its module belongs to the context."""
-        for part in ("_engine", "_context"):
-            if hasattr(self, part):
-                getattr(self, part).close()
+
+def _free(engine: Any, context: Any) -> None:
+    """The engine first: its module belongs to the context."""
+    engine.close()
+    context.close()

@@ -3,6 +3,7 @@
 Its arguments are int64s: 16 zeroed bytes of scratch, which it leaves zeroed; the address of its
 answer; a 1 that the compiler cannot see; the range of indices; and then the job. A `WordProgram`'s
 result for an index is its word, followed by `OFFSET_BITS` bits of the index's place in the range.
+Its job ends with the least word that there can be. Indices after one that gives it may be skipped.
 """
 
 from collections.abc import Callable, Iterator
@@ -30,6 +31,7 @@ class Recipe:
     function: Callable[[int, Any], int] | WordProgram
     job: Any
     adds: bool
+    scattered: bool
 
     @property
     def empty(self) -> int:
@@ -38,7 +40,7 @@ class Recipe:
     @property
     def argument_type(self) -> Any:
         if isinstance(self.function, WordProgram):
-            return types.UniTuple(types.int64, LEADING + len(self.function.arguments))
+            return types.UniTuple(types.int64, LEADING + len(self.function.arguments) + 1)
         sizes = (len(part) if isinstance(part, tuple) else 1 for part in self.job)
         return types.UniTuple(types.int64, LEADING + sum(sizes))
 

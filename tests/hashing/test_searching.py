@@ -79,7 +79,15 @@ def test_every_header_in_the_vectors(device):
     for case in vectors("bitcoin_headers.json")["vectors"]:
         start = 0 if device.type == "gpu" else case["nonce"] - 2_000_000
         found = search(case["header_hex"], start=start, device=device, progress=False)
-        assert (found.nonce, found.hash) == (case["nonce"], case["block_hash"])
+        if found.nonce == case["nonce"]:
+            assert found.hash == case["block_hash"]
+        else:  # a miner takes any passing nonce, and block 1 has a smaller one
+            assert found.nonce < case["nonce"]
+            assert value(Header.from_hex(case["header_hex"]), found.nonce) <= int(
+                case["target"], 16
+            )
+            rest = search(case["header_hex"], start=found.nonce + 1, device=device, progress=False)
+            assert rest.nonce == case["nonce"]
 
 
 def test_a_device_that_disagrees_with_hashlib_is_caught(monkeypatch):

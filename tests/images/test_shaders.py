@@ -141,7 +141,8 @@ def test_an_edited_shader_leaves_no_code_behind(device):
         return psutil.Process().memory_info().rss
 
     before = edit(10)
-    assert edit(40) - before < 40 * 250_000
+    # Code that is kept costs 1.2 MB an edit. LLVM and the CUDA toolkit hold on to far less.
+    assert edit(40) - before < 40 * 500_000
 
 
 def test_a_changed_closure_takes_effect():

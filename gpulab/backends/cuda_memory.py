@@ -76,7 +76,7 @@ class HostMemory:
                 if driver.cuMemHostRegister(memory.ctypes.data, nbytes, 0)[0]:
                     return memory  # pinning is only for speed
             # Every view of the array refers to this object, so it tells when all are gone.
-            borrower = (ctypes.c_uint8 * nbytes).from_buffer(memory.data)
+            borrower: Any = (ctypes.c_uint8 * nbytes).from_buffer(memory.data)
             self._pinned.append(_Pinned(memory, weakref.ref(borrower)))
         return np.frombuffer(borrower, np.uint8)
 

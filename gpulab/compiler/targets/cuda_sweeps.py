@@ -47,7 +47,7 @@ def _word_result(program: WordProgram) -> Any:
 def _atomic(operation: str) -> Any:
     def generate(context: Any, builder: Any, signature: Any, given: list[Any]) -> Any:
         pointer = builder.inttoptr(given[0], ir.PointerType(I64, GLOBAL_MEMORY))
-        if operation == "load":  # once a block, so a stale value costs only time
+        if operation == "load":  # not atomic: a stale value costs only time
             return builder.load(pointer)
         if operation == "store":
             builder.store(given[1], pointer)

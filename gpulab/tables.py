@@ -1,15 +1,19 @@
-"""A result's labelled rows, as text and as a notebook's table."""
+"""A result that prints as labelled rows, and shows as a table in a notebook."""
 
-from collections.abc import Mapping
+from abc import ABC, abstractmethod
 from html import escape
 
 
-def rows_as_text(rows: Mapping[str, str]) -> str:
-    width = 2 + max(map(len, rows))
-    return "\n".join(f"{label:<{width}}{text}" for label, text in rows.items())
+class Tabular(ABC):
+    @abstractmethod
+    def _rows(self) -> dict[str, str]: ...
 
+    def __str__(self) -> str:
+        rows = self._rows()
+        width = 2 + max(map(len, rows))
+        return "\n".join(f"{label:<{width}}{text}" for label, text in rows.items())
 
-def rows_as_html(rows: Mapping[str, str]) -> str:
-    row = '<tr><th>{}</th><td style="text-align:left">{}</td></tr>'
-    cells = (row.format(label, escape(text)) for label, text in rows.items())
-    return f"<table>{''.join(cells)}</table>"
+    def _repr_html_(self) -> str:
+        row = '<tr><th>{}</th><td style="text-align:left">{}</td></tr>'
+        cells = (row.format(label, escape(text)) for label, text in self._rows().items())
+        return f"<table>{''.join(cells)}</table>"

@@ -5,13 +5,13 @@ The result is the least, or the sum, so it does not depend on the order in which
 
 import ctypes
 import struct
-import threading
 from collections.abc import Callable, Sequence
-from importlib import import_module
+from functools import partial
 from typing import Any
 
-from gpulab.backends import discovery
 from gpulab.backends.contract import Device, Grid, Queue
+from gpulab.compiler.kernels import KernelCache
+from gpulab.compiler.targets import compile_sweep
 from gpulab.compiler.targets.sweeping import (
     ANSWER,
     FIRST,
@@ -77,20 +77,10 @@ class Sweep:
         scattered: bool = False,
     ) -> None:
         self.recipe = Recipe(function, job, adds, scattered)
-        self._kernels: dict[Device, SweepKernel] = {}
-        self._compiled: dict[tuple[Any, str], SweepKernel] = {}
-        self._compiling = threading.Lock()
+        self.kernel_for = KernelCache(
+            "hash kernels", partial(compile_sweep, self.recipe)
+        ).kernel_for
         self._idle: dict[tuple[Device, int], list[_Binding]] = {}
-
-    def kernel_for(self, device: Device) -> SweepKernel:
-        if device not in self._kernels:
-            key = discovery.target_of(device, "hash kernels"), device.architecture
-            with self._compiling:
-                if key not in self._compiled:
-                    generator = import_module(f"gpulab.compiler.targets.{device.target}_sweeps")
-                    self._compiled[key] = generator.compile_sweep(self.recipe, device.architecture)
-                self._kernels[device] = self._compiled[key]
-        return self._kernels[device]
 
     def run(
         self,

@@ -58,8 +58,8 @@ def check_hashes(
 ) -> int | None:
     """The smallest nonce whose hash is at most the target, or None.
 
-    Row i belongs to nonce `start_nonce + i`. With `nonces`, only those are looked at. Unless
-    `device` or GPULAB_DEVICE says otherwise, the check runs where the hashes are.
+    Row i belongs to nonce `start_nonce + i`. With `nonces`, only those are looked at. With no
+    `device`, the check runs where the hashes are; GPULAB_DEVICE moves only those on the host.
     """
     if isinstance(hashes, HashBatch):
         if (

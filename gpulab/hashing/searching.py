@@ -14,11 +14,11 @@ from gpulab.hashing.headers import Header, as_header
 from gpulab.hashing.parsing import NONCES, integer
 from gpulab.hashing.scanning import Scanner
 from gpulab.hashing.targets import Target, as_target
-from gpulab.tables import rows_as_html, rows_as_text
+from gpulab.tables import Tabular
 
 
 @dataclass(frozen=True, repr=False)
-class Found:
+class Found(Tabular):
     """A search's outcome. `nonce` and `hash` are None if no nonce in the range passes.
 
     `hashes` counts the attempts up to the find. `rate` is that over `seconds`, which leave out
@@ -47,14 +47,8 @@ class Found:
             "Rate": f"{self.rate / 1e6:,.1f} MH/s on {self.device}",
         }
 
-    def __str__(self) -> str:
-        return rows_as_text(self._rows())
-
     def __repr__(self) -> str:
         return f"<Found nonce {self.nonce} at attempt {self.hashes:,}, {self._rows()['Rate']}>"
-
-    def _repr_html_(self) -> str:
-        return rows_as_html(self._rows())
 
 
 def search(

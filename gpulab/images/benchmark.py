@@ -16,7 +16,7 @@ from gpulab.images.canvas import Canvas
 from gpulab.images.formula import Formula
 from gpulab.images.parameters import check_mouse, whole_number
 from gpulab.images.stopwatch import Stopwatch
-from gpulab.tables import rows_as_html, rows_as_text
+from gpulab.tables import Tabular
 
 TIME_STEP = 2 * math.pi / 10_000  # from frame to frame, as in the classic benchmark
 MOST_FRAMES = 10_000_000
@@ -29,7 +29,7 @@ WARM_UP_SECONDS, DEVICE_SAMPLES = 0.02, 100
 
 
 @dataclass(frozen=True, repr=False)
-class Benchmark:
+class Benchmark(Tabular):
     """What a frame loop measured. Compiling and warming up are left out."""
 
     shader: str
@@ -72,15 +72,9 @@ class Benchmark:
             "Device time": f"{median} a frame (5% to 95%: {low} to {high})",
         }
 
-    def __str__(self) -> str:
-        return rows_as_text(self._rows())
-
     def __repr__(self) -> str:
         rows = self._rows()
         return f"<Benchmark {rows['Shader']}, {self.mode}: {rows['Rate']} on {self.device}>"
-
-    def _repr_html_(self) -> str:
-        return rows_as_html(self._rows())
 
 
 CanvasMaker = Callable[[int], Canvas]

@@ -2,20 +2,19 @@
 
 import ctypes
 import inspect
-import threading
 from collections.abc import Mapping
+from functools import partial
 from types import FunctionType
 from typing import Any
 
 import numpy as np
 
-from gpulab.backends.contract import Device
-from gpulab.backends.discovery import target_of
+from gpulab.compiler.kernels import KernelCache
 from gpulab.compiler.maths.primitives import record
 from gpulab.compiler.maths.reals import Real, convert, describe, fma, kind_of, where
 from gpulab.compiler.program import Kind, Node, Program, Untraceable
 from gpulab.compiler.targets import compile_pixels
-from gpulab.compiler.targets.pixels import HEIGHT, LEADING_TYPES, WIDTH, PixelKernel
+from gpulab.compiler.targets.pixels import HEIGHT, LEADING_TYPES, WIDTH
 from gpulab.compiler.tracing.merging import OneOf
 from gpulab.compiler.tracing.tracer import Tracer
 from gpulab.images.parameters import Control, Mouse
@@ -42,8 +41,6 @@ class Formula:
         self.name, self.controls = function.__name__, controls
         self.argument_types: tuple[type, ...] = LEADING_TYPES
         self.channels = 1
-        self._kernels: dict[Any, PixelKernel] = {}
-        self._compiling = threading.Lock()
         self.program, tracer = Program(), Tracer()
         with self.program.recording():
             available = self._arguments()
@@ -51,6 +48,8 @@ class Formula:
             colour = tracer.trace(function, wanted, self._as_rgba)
             self.program.finish(self._pack(*colour).node)
         self.is_stale = tracer.watch.changed
+        compile_for = partial(compile_pixels, self.program, self.argument_types)
+        self.kernel_for = KernelCache("shaders", compile_for).kernel_for
 
     def _argument(self, kind: Kind) -> Any:
         is_float = kind is Kind.FLOAT
@@ -107,10 +106,3 @@ class Formula:
         if self.channels == 1:
             return _channel(red) * 0x010101 + opacity
         return _channel(red) | _channel(green) << 8 | _channel(blue) << 16 | opacity
-
-    def kernel_for(self, device: Device) -> PixelKernel:
-        key = target_of(device, "shaders"), device.architecture
-        with self._compiling:
-            if key not in self._kernels:
-                self._kernels[key] = compile_pixels(self.program, self.argument_types, device)
-            return self._kernels[key]

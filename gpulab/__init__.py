@@ -6,6 +6,11 @@ from typing import TYPE_CHECKING, Any
 from gpulab.backends.contract import Device, Platform
 from gpulab.backends.discovery import device, devices, platforms
 from gpulab.errors import (
+    KernelError,
+    BoundsError,
+    RaceError,
+    BarrierError,
+    UninitializedError,
     ArgumentError,
     ArgumentTypeError,
     CompileError,
@@ -18,6 +23,13 @@ from gpulab.errors import (
 )
 
 if TYPE_CHECKING:
+    from gpulab.kernels.kernel import Kernel
+    from gpulab.kernels.kernel import kernel
+    from gpulab.kernels.arrays import DeviceArray
+    from gpulab.kernels.arrays import to_device
+    from gpulab.kernels.arrays import device_array
+    from gpulab.kernels.arrays import random_states
+    from gpulab.kernels.checking.report import CheckReport
     from gpulab.hashing.blocks import BITCOIN_BLOCKS
     from gpulab.hashing.checks import HashBatch, check_hashes
     from gpulab.hashing.headers import Header
@@ -50,9 +62,28 @@ _LOADED_ON_USE = {
     "live": "widgets.view",
     "shader": "images.shaders",
     "wave": "images.waves",
+    "Kernel": "kernels.kernel",
+    "kernel": "kernels.kernel",
+    "DeviceArray": "kernels.arrays",
+    "to_device": "kernels.arrays",
+    "device_array": "kernels.arrays",
+    "random_states": "kernels.arrays",
+    "CheckReport": "kernels.checking.report",
 }
 
 __all__ = [
+    "Kernel",
+    "kernel",
+    "DeviceArray",
+    "to_device",
+    "device_array",
+    "random_states",
+    "CheckReport",
+    "KernelError",
+    "BoundsError",
+    "RaceError",
+    "BarrierError",
+    "UninitializedError",
     "BITCOIN_BLOCKS",
     "ArgumentError",
     "ArgumentTypeError",

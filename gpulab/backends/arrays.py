@@ -10,14 +10,13 @@ from numpy.typing import NDArray
 from gpulab.backends import discovery
 from gpulab.backends.contract import Buffer, Device, Queue
 
-_DEFAULT_STREAM = 1
+DEFAULT_STREAM = 1
 
 
 @lru_cache(maxsize=64)
-def _packed(typestr: str, shape: tuple[int, ...]) -> tuple[np.dtype[Any], tuple[int, ...]]:
-    """An array's type, and its strides if its rows lie end to end."""
-    dtype = np.dtype(typestr)
-    return dtype, tuple(dtype.itemsize * math.prod(shape[at + 1 :]) for at in range(len(shape)))
+def packed_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
+    """Of an array whose rows lie end to end."""
+    return tuple(itemsize * math.prod(shape[at + 1 :]) for at in range(len(shape)))
 
 
 class Placed(NamedTuple):
@@ -42,12 +41,21 @@ class Placed(NamedTuple):
         if (interface := getattr(array, "__cuda_array_interface__", None)) is None:
             return None
         address, shape = interface["data"][0], interface["shape"]
-        dtype, strides = _packed(interface["typestr"], shape)
+        dtype = array.dtype if "V" in interface["typestr"] else np.dtype(interface["typestr"])
+        strides = packed_strides(shape, dtype.itemsize)
         if 0 in shape:  # it has no address
             return cls.on_host(np.empty(shape, dtype))
         device, strides = discovery.gpu_holding(address), interface.get("strides") or strides
-        stream = interface.get("stream") or _DEFAULT_STREAM
+        stream = interface.get("stream") or DEFAULT_STREAM
         return cls._make((device, address, shape, strides, dtype, array, stream))
+
+    @property
+    def span(self) -> range:
+        """The addresses from its lowest byte to its highest."""
+        reaches = [(n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True)]
+        start = self.address + sum(reach for reach in reaches if reach < 0)
+        nbytes = sum(map(abs, reaches)) + self.dtype.itemsize
+        return range(start, start + (nbytes if all(self.shape) else 0))
 
     def wait(self) -> None:
         with self.device.use() as queue:
@@ -56,13 +64,11 @@ class Placed(NamedTuple):
     def to_host(self) -> NDArray[Any]:
         if isinstance(self.owner, np.ndarray):
             return self.owner
-        shape, strides = self.shape, self.strides
-        reaches = [(length - 1) * stride for length, stride in zip(shape, strides, strict=True)]
-        before = -sum(reach for reach in reaches if reach < 0)
-        extent = Buffer(sum(map(abs, reaches)) + self.dtype.itemsize, self.address - before)
+        span = self.span
         with self.device.use() as queue:
             queue.wait_for_stream(self.stream)
-            return np.ndarray(shape, self.dtype, queue.read(extent).data, before, strides)
+            data = queue.read(Buffer(len(span), span.start)).data
+            return np.ndarray(self.shape, self.dtype, data, self.address - span.start, self.strides)
 
     def ready_on(self, device: Device, queue: Queue) -> "Placed":
         """The array where `queue` can read it. It is copied only if it is on another device."""

@@ -61,6 +61,7 @@ class Grid:
 
     blocks: tuple[int, int, int]
     threads: tuple[int, int, int] = (1, 1, 1)
+    shared_bytes: int = 0  # of dynamic shared memory
 
 
 @dataclass(eq=False)
@@ -72,6 +73,14 @@ class Buffer:
     handle: Any = None
 
 
+@dataclass(frozen=True)
+class Limits:
+    """What a block of a compiled kernel may have, and what it has already."""
+
+    most_threads: int
+    shared_bytes: int
+
+
 class Launch(ABC):
     """A kernel bound to its arguments and its grid."""
 
@@ -79,9 +88,14 @@ class Launch(ABC):
     def start(self, stream: int | None = None) -> None:
         """Queue the kernel with the arguments' present values; with `stream`, on that instead."""
 
-    @abstractmethod
+    def run(self, stream: int | None = None) -> None:
+        """Start it, and wait."""
+        self.start(stream)
+
     def run_each(self, argument: Scalar, values: NDArray[Any]) -> None:
         """For each value in turn: set `argument`, launch, and wait for the device."""
+        for argument.value in values.tolist():
+            self.run()
 
     def abandon(self) -> None:  # noqa: B027
         """From any thread, give up this and every later run, on devices that can."""
@@ -115,6 +129,13 @@ class Queue(ABC):
     @abstractmethod
     def read(self, buffer: Buffer, start: int = 0) -> NDArray[np.uint8]:
         """Wait, and give the bytes from `start` on. Writing to the buffer may change them."""
+
+    def read_into(self, buffer: Buffer, array: NDArray[Any]) -> None:
+        """Wait, and fill a contiguous array from the start of the buffer."""
+        array.reshape(-1).view("u1")[:] = self.read(buffer)[: array.nbytes]
+
+    def limits_of(self, code: Any) -> Limits:
+        raise NotImplementedError
 
     def bind(self, code: Any, arguments: Sequence[Scalar], grid: Grid) -> Launch:
         """Prepare to launch code that was compiled for the device's `target`."""

@@ -6,6 +6,7 @@ stalls on a busy machine.
 
 from __future__ import annotations
 
+import ctypes
 import math
 import os
 import platform
@@ -24,13 +25,14 @@ import psutil
 from llvmlite import binding as llvm
 from numpy.typing import NDArray
 
-from gpulab.backends.contract import Buffer, Device, Grid, Launch, Platform, Queue, estimate_rating
+from gpulab.backends.contract import Buffer, Device, Grid, Launch, Limits, Platform, Queue, estimate_rating
 from gpulab.errors import DeviceError
 
 if TYPE_CHECKING:
     from gpulab.backends.contract import Scalar
 
 CACHE_LINE = 64
+RECRUITS_AT_A_TIME = 3
 # Places in the array that the threads of a launch share, each on a cache line of its own.
 NEXT_BLOCK, ABANDONED = 0, 16
 
@@ -44,6 +46,17 @@ class HostCode:
 
     function: Callable[[NDArray[np.int64], tuple[Any, ...]], None]
     loops: bool
+
+
+@dataclass(frozen=True)
+class GridCode:
+    """`work(shared, arguments, recruit)` does likewise, given the addresses of the first two.
+
+    Its time cannot be foreseen, so it begins in the caller's thread and calls `recruit` as it goes.
+    """
+
+    work: Callable[[int, int, Callable[[], None]], None]
+    limits: Limits
 
 
 def aligned_bytes(nbytes: int, alignment: int) -> NDArray[np.uint8]:
@@ -89,9 +102,45 @@ class _CpuLaunch(Launch):
         if self._shared[ABANDONED]:
             raise DeviceError("The launch was abandoned.")
 
-    def run_each(self, argument: Scalar, values: NDArray[Any]) -> None:
-        for argument.value in values.tolist():
-            self.start()
+    def abandon(self) -> None:
+        self._shared[ABANDONED] = 1
+
+
+class _GridLaunch(Launch):
+    def __init__(
+        self,
+        code: GridCode,
+        arguments: Sequence[Scalar],
+        blocks: int,
+        threads: int,
+        submit: Callable[..., Future[None]],
+    ) -> None:
+        self._work, self._blocks, self._threads, self._submit = code.work, blocks, threads, submit
+        self._shared, self._arguments = (ctypes.c_int64 * (2 * ABANDONED))(), arguments
+        # The arguments lie end to end, a word each.
+        self._addresses = ctypes.addressof(self._shared), sum(map(ctypes.addressof, arguments[:1]))
+
+    def start(self, stream: int | None = None) -> None:
+        shared, helpers = self._shared, list[Future[None]]()
+        shared[NEXT_BLOCK] = 0
+
+        def recruit() -> None:
+            for _ in range(RECRUITS_AT_A_TIME):
+                if len(helpers) + 1 < self._threads and shared[NEXT_BLOCK] < self._blocks:
+                    helpers.append(self._submit(self._work, *self._addresses, recruit))
+
+        try:
+            self._work(*self._addresses, recruit)
+            for helper in helpers:  # which grows while helpers recruit
+                if not helper.cancel():
+                    helper.result()
+        except BaseException:
+            self.abandon()
+            for helper in helpers:  # they write to memory that the caller is about to free
+                helper.cancel() or helper.exception()
+            raise
+        if shared[ABANDONED]:
+            raise DeviceError("The launch was abandoned.")
 
     def abandon(self) -> None:
         self._shared[ABANDONED] = 1
@@ -134,9 +183,14 @@ class CpuQueue(Queue):
         array: NDArray[np.uint8] = buffer.handle[start:]
         return array
 
-    def bind(self, code: HostCode, arguments: Sequence[Scalar], grid: Grid) -> Launch:
-        threads = min(self._threads, math.prod(grid.blocks))
-        return _CpuLaunch(code, arguments, threads, self._submit)
+    def limits_of(self, code: GridCode) -> Limits:
+        return code.limits
+
+    def bind(self, code: HostCode | GridCode, arguments: Sequence[Scalar], grid: Grid) -> Launch:
+        blocks = math.prod(grid.blocks)
+        if isinstance(code, GridCode):
+            return _GridLaunch(code, arguments, blocks, self._threads, self._submit)
+        return _CpuLaunch(code, arguments, min(self._threads, blocks), self._submit)
 
     def finish(self, resting: bool = False) -> None:
         """Nothing is ever pending."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import os
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -22,6 +23,7 @@ from gpulab.backends.contract import (
     Device,
     Grid,
     Launch,
+    Limits,
     Platform,
     Problem,
     Queue,
@@ -63,8 +65,10 @@ class _CudaLaunch(Launch):
         self._config = config = driver.CUlaunchConfig()
         config.gridDimX, config.gridDimY, config.gridDimZ = grid.blocks
         config.blockDimX, config.blockDimY, config.blockDimZ = grid.threads
+        config.sharedMemBytes = grid.shared_bytes
         config.hStream = self._own_stream = stream
         self._foreign_stream: int | None = None
+        self._prints = "vprintf" in code.ptx
 
     def start(self, stream: int | None = None) -> None:
         if stream != self._foreign_stream:
@@ -72,6 +76,13 @@ class _CudaLaunch(Launch):
             self._foreign_stream = stream
         if status := driver.cuLaunchKernelEx(self._config, self._function, self._address, 0)[0]:
             raise driver_error("cuda", status, "cuLaunchKernelEx")
+
+    def run(self, stream: int | None = None) -> None:
+        self.start(stream)
+        if status := driver.cuStreamSynchronize(self._config.hStream)[0]:
+            raise driver_error("cuda", status, "cuStreamSynchronize")
+        if self._prints:  # the driver prints through C's buffer
+            ctypes.CDLL("ucrtbase" if os.name == "nt" else None).fflush(None)
 
     def run_each(self, argument: Scalar, values: NDArray[Any]) -> None:
         launch_and_wait_for_each(self._config, self._function, self._address, argument, values)
@@ -148,6 +159,15 @@ class CudaQueue(Queue):
         call("cuMemcpyDtoHAsync", host.ctypes.data, buffer.address + start, host.size, self._stream)
         self.finish()
         return host
+
+    def read_into(self, buffer: Buffer, array: NDArray[Any]) -> None:
+        call("cuMemcpyDtoHAsync", array.ctypes.data, buffer.address, array.nbytes, self._stream)
+        self.finish()
+
+    def limits_of(self, code: CudaCode) -> Limits:
+        names = "CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK", "CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES"
+        keys = [getattr(driver.CUfunction_attribute, name) for name in names]
+        return Limits(*(call("cuFuncGetAttribute", key, self._function(code)) for key in keys))
 
     def _function(self, code: CudaCode) -> Any:
         if code not in self._functions:

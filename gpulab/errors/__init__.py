@@ -2,6 +2,11 @@
 
 from gpulab.errors.catalogue import ErrorInfo, describe_error, driver_error
 from gpulab.errors.exceptions import (
+    KernelError,
+    BoundsError,
+    RaceError,
+    BarrierError,
+    UninitializedError,
     ArgumentError,
     ArgumentTypeError,
     CompileError,
@@ -13,6 +18,11 @@ from gpulab.errors.exceptions import (
 )
 
 __all__ = [
+    "KernelError",
+    "BoundsError",
+    "RaceError",
+    "BarrierError",
+    "UninitializedError",
     "ArgumentError",
     "ArgumentTypeError",
     "CompileError",

@@ -36,6 +36,26 @@ class DeviceNotFoundError(DeviceError, ValueError):
     """No device has the given id."""
 
 
+class KernelError(GpuLabError):
+    """A kernel went wrong while it ran."""
+
+
+class BoundsError(KernelError, IndexError):
+    """A thread used an index outside its array."""
+
+
+class RaceError(KernelError):
+    """Two threads used the same memory, one of them writing, with nothing to say who goes first."""
+
+
+class BarrierError(KernelError):
+    """Threads waited for others that went another way."""
+
+
+class UninitializedError(KernelError):
+    """A thread read shared memory that nothing had written."""
+
+
 class SearchInterrupted(KeyboardInterrupt):
     """No nonce below `resume` passed. Being an interrupt, it gets past `except Exception`."""
 

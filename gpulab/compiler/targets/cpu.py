@@ -22,7 +22,13 @@ BAND_PIXELS = 2**14  # that a thread claims at a time
 # Waking a thread takes about as long as this many operations. n threads pay from n² of that.
 WORK_OF_WAKING = 2**23
 
-_LLVM_TYPES = {ctypes.c_uint64: I64, ctypes.c_int64: I64, ctypes.c_int32: I32, ctypes.c_float: F32}
+_LLVM_TYPES = {
+    ctypes.c_uint64: I64,
+    ctypes.c_int64: I64,
+    ctypes.c_int32: I32,
+    ctypes.c_float: F32,
+    ctypes.py_object: ir.IntType(8).as_pointer(),
+}
 
 
 def threads_for(operations: int) -> int:
@@ -44,6 +50,10 @@ class HostFunction:
         return self.builder.icmp_signed(
             "==", self.builder.load_atomic(flag, "monotonic", 8), I64(0)
         )
+
+    def abandon(self) -> None:
+        flag = self.builder.gep(self._shared, [I32(ABANDONED)])
+        self.builder.store_atomic(I64(1), flag, "monotonic", 8)
 
     def claim_the_rest(self, count: Any) -> None:
         counter = self.builder.gep(self._shared, [I32(NEXT_BLOCK)])
@@ -68,9 +78,12 @@ class HostFunction:
         builder.branch(claim)
         builder.position_at_end(done)
 
-    def compile(self, loops: bool, optimise: bool = True) -> HostCode:
+    def native(self, optimise: bool = True, prototype: Any = ctypes.CFUNCTYPE) -> NativeFunction:
         self.builder.ret_void()
-        native = NativeFunction(self.builder.module, "run", self._types, optimise)
+        return NativeFunction(self.builder.module, "run", self._types, optimise, prototype)
+
+    def compile(self, loops: bool, optimise: bool = True) -> HostCode:
+        native = self.native(optimise)
         return HostCode(lambda shared, values: native.call(shared.ctypes.data, *values), loops)
 
 

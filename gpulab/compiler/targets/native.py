@@ -3,7 +3,6 @@
 Numba's own engine keeps all code for good: over a megabyte for each edit of a shader.
 """
 
-import ctypes
 import weakref
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -24,40 +23,56 @@ def _processor() -> tuple[str, str]:
     return config.CPU_NAME or llvm.get_host_cpu_name(), features
 
 
+def has_feature(name: str) -> bool:
+    return f"+{name}" in _processor()[1].split(",")
+
+
 def register_lanes() -> int:
     """How many 32-bit numbers fit a vector register."""
-    features = _processor()[1].split(",")
-    return 16 if "+avx512f" in features else 8 if "+avx" in features else 4
+    return 16 if has_feature("avx512f") else 8 if has_feature("avx") else 4
 
 
-def _optimise(module: Any, machine: Any) -> None:
+def _machine() -> Any:
+    processor, features = _processor()
+    target = llvm.Target.from_triple(llvm.get_process_triple())
+    return target.create_target_machine(processor, features, 3, jit=True)
+
+
+def run_passes(module: Any, names: Sequence[str] = (), machine: Any = None) -> None:
+    """The named passes, or else LLVM's usual ones."""
     with llvm.create_pipeline_tuning_options(speed_level=2) as tuning:
         tuning.loop_vectorization = tuning.loop_unrolling = False  # it is vector code already
+        machine = machine or _machine()
         with llvm.create_pass_builder(machine, tuning) as builder:
-            passes = builder.getModulePassManager()
+            passes = llvm.create_new_module_pass_manager() if names else builder.getModulePassManager()
+            for name in names:
+                getattr(passes, f"add_{name}_pass")()
             passes.run(module, builder)
             llvm.ffi.lib.LLVMPY_DisposeNewModulePassManger(passes)  # its own close() does not
             passes.detach()
 
 
 class NativeFunction:
-    """`call` releases the GIL, and is valid for as long as this object lives."""
+    """`call` is valid for as long as this object lives. By default it releases the GIL."""
 
     def __init__(
-        self, module: Any, name: str, argument_types: Sequence[Any], optimise: bool
+        self,
+        module: Any,
+        name: str,
+        argument_types: Sequence[Any],
+        optimise: bool,
+        prototype: Callable[..., Any],
     ) -> None:
-        processor, features = _processor()
-        target = llvm.Target.from_triple(llvm.get_process_triple())
-        machine = target.create_target_machine(processor, features, 3, jit=True)
+        machine = _machine()
         module.triple, module.data_layout = machine.triple, str(machine.target_data)
         context = llvm.create_context()
         parsed = llvm.parse_assembly(str(module), context)
         parsed.verify()
         if optimise:
-            _optimise(parsed, machine)
+            run_passes(parsed, machine=machine)
         engine = llvm.create_mcjit_compiler(parsed, machine)
         engine.finalize_object()
-        signature = ctypes.CFUNCTYPE(None, *argument_types)
+        signature = prototype(None, *argument_types)
         self.call: Callable[..., None] = signature(engine.get_function_address(name))
         weakref.finalize(self, _free, engine, context).atexit = False
 

@@ -1,0 +1,245 @@
+"""Drives Numba's CUDA compiler on users' kernels, with no need of a driver.
+
+The CPU needs no toolkit either. On macOS, which numba-cuda does not serve, the CUDA target that
+comes with Numba does the work.
+"""
+
+import re
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from types import CellType, CodeType, FunctionType, ModuleType, SimpleNamespace
+from typing import TYPE_CHECKING, Any
+from unittest.mock import patch
+
+import numba.core.lowering
+import numpy as np
+from numba import cuda, types
+from numba.core.dispatcher import Dispatcher
+from numba.core.errors import NumbaPerformanceWarning
+from numba.core.sigutils import normalize_signature
+from numpy.typing import NDArray
+
+from gpulab.compiler.simt.marking import Lowered, Marker, add_entry
+from gpulab.errors import ArgumentError, ArgumentTypeError, CompileError
+
+if TYPE_CHECKING:
+    from gpulab.backends.cuda import CudaCode
+
+if numba.config.ENABLE_CUDASIM:
+    raise CompileError("NUMBA_ENABLE_CUDASIM is set. Unset it: gpulab needs no simulator.")
+
+from numba.cuda import codegen, compiler, dispatcher
+from numba.cuda.cudadrv import nvvm
+
+_JITTED = (Dispatcher, dispatcher.CUDADispatcher)
+_LIBRARIES = ("numba", "numpy", "math", "cmath", "operator")
+_ANY_GPU = (9, 0)
+_Lower = getattr(compiler, "lowering", numba.core.lowering).Lower
+
+
+@dataclass(frozen=True)
+class Source:
+    """A kernel's function, with what `cuda.jit` was told about it."""
+
+    function: FunctionType
+    options: dict[str, Any]
+    signatures: tuple[tuple[Any, ...], ...] = ()
+
+    @classmethod
+    def of(cls, given: Any, signature: str | None = None) -> "Source":
+        function = given.py_func if isinstance(given, _JITTED) else given
+        if not isinstance(function, FunctionType):
+            raise ArgumentTypeError(f"A kernel is made of a function, not of {given!r}.")
+        jitted = given if isinstance(given, dispatcher.CUDADispatcher) else cuda.jit(function)
+        if jitted.targetoptions.get("device"):
+            raise ArgumentTypeError(
+                f"{function.__name__} is a device function. Call it from a kernel, or remove "
+                "device=True."
+            )
+        declared = () if jitted._can_compile else tuple(jitted.overloads)
+        try:
+            declared = (normalize_signature(signature)[0],) if signature else declared
+        except Exception as error:
+            raise ArgumentError(f"{signature!r} is not a Numba signature: {error}.") from None
+        return cls(function, jitted.targetoptions, declared)
+
+    def frozen(self) -> "Source":
+        """With the present values of its globals, so that every device gets the same kernel."""
+        return Source(_Copier().function(self.function), self.options, self.signatures)
+
+
+class _Copier:
+    """Copies a function and all that it calls, which leaves the user's own caches alone."""
+
+    def __init__(self) -> None:
+        self.functions: set[FunctionType] = set()
+        self._copies: dict[Any, Any] = {}
+
+    def function(self, original: FunctionType, ready: Callable[[Any], Any] = id) -> FunctionType:
+        code, cells = original.__code__, original.__closure__ or ()
+        scope, closure = dict(original.__globals__), tuple(CellType() for _ in cells)
+        copy = FunctionType(code, scope, original.__name__, original.__defaults__, closure)
+        self.functions.add(copy)
+        ready(copy)  # before its globals, among which it may be itself
+        names = _names_in(code)
+        scope.update({name: self._value(scope[name], names) for name in names & scope.keys()})
+        for new, old in zip(closure, cells, strict=True):
+            new.cell_contents = self._value(old.cell_contents, names)
+        return copy
+
+    def _value(self, value: Any, names: set[str], depth: int = 0) -> Any:
+        if isinstance(value, ModuleType) and not _is_library(value.__name__) and depth < 3:
+            used = names & vars(value).keys()
+            members = {name: self._value(vars(value)[name], names, depth + 1) for name in used}
+            if all(members[name] is vars(value)[name] for name in used):
+                return value
+            module = ModuleType(value.__name__)
+            vars(module).update(members)
+            return module
+        function = value.py_func if isinstance(value, _JITTED) else value
+        if not isinstance(function, FunctionType) or _is_library(function.__module__ or ""):
+            return value
+        if value not in self._copies:
+            if function is value and _is_known_to_numba(value):
+                return value
+            self.function(function, lambda copy: self._copies.update({value: _jit(copy, value)}))
+        return self._copies[value]
+
+
+def _is_library(module: str) -> bool:
+    return module.partition(".")[0] in _LIBRARIES
+
+
+def _is_known_to_numba(function: FunctionType) -> bool:
+    context = dispatcher.CUDADispatcher.targetdescr.typing_context
+    context.refresh()
+    return context._get_global_type(function) is not None
+
+
+def _jit(function: FunctionType, like: Any) -> Any:
+    is_cuda = isinstance(like, dispatcher.CUDADispatcher)
+    options = like.targetoptions if is_cuda else cuda.jit(function, device=True).targetoptions
+    jitted = dispatcher.CUDADispatcher(function, targetoptions=options)
+    if isinstance(like, _JITTED) and not like._can_compile:
+        jitted.declared = getattr(like, "declared", None) or like.nopython_signatures
+        jitted.get_call_template = _only_as_declared(jitted)
+    return jitted
+
+
+def _only_as_declared(jitted: Any) -> Callable[..., Any]:
+    """Declared signatures compile on the first call, once the function's globals are all there."""
+
+    def get_call_template(*arguments: Any) -> Any:
+        del jitted.get_call_template
+        for signature in jitted.declared:
+            jitted.compile_device(signature.args, signature.return_type)
+        jitted.disable_compile()
+        return jitted.get_call_template(*arguments)
+
+    return get_call_template
+
+
+def _names_in(code: CodeType) -> set[str]:
+    inner = (_names_in(each) for each in code.co_consts if isinstance(each, CodeType))
+    return set(code.co_names).union(*inner)
+
+
+def _has_toolkit() -> bool:
+    try:
+        nvvm.NVVM()
+    except Exception:  # each version of the bindings has its own error for this
+        return False
+    return True
+
+
+@contextmanager
+def _compiling(source: Source, capability: tuple[int, int]) -> Iterator[ExitStack]:
+    """Numba asks the driver for the GPU's kind whenever it meets a device function."""
+    gpu = SimpleNamespace(compute_capability=capability)
+    with compiler.global_compiler_lock, ExitStack() as patches, warnings.catch_warnings():
+        warnings.simplefilter("ignore", NumbaPerformanceWarning)
+        patches.enter_context(patch.object(dispatcher, "get_current_device", lambda: gpu))
+        try:
+            yield patches
+        except Exception as error:
+            raise CompileError(_explain(source, error)) from error
+
+
+def _explain(source: Source, error: Exception) -> str:
+    text = re.sub(r"\x1b\[\d+m|Failed in \w+ mode pipeline \(.*\)\n", "", str(error))
+    text = re.sub(r"^(During: |Pass \w+$).*\n?", "", text, flags=re.MULTILINE)
+    text = re.sub(r"\n\s*\n", "\n", text).strip()
+    return f"Numba cannot compile {source.function.__name__}: {text}"
+
+
+def lower_with_marks(source: Source, argument_types: Sequence[Any]) -> Lowered:
+    copier = _Copier()
+    kernel = copier.function(source.function)
+
+    def lower_statement(lower: Any, statement: Any) -> None:
+        if lower.func_ir.func_id.func in copier.functions:
+            marker.lower(lower, statement)
+        else:
+            plainly(lower, statement)
+
+    with _compiling(source, _ANY_GPU) as patches:
+        plainly = _Lower.lower_inst
+        marker = Marker(kernel, plainly)
+        patches.enter_context(patch.object(_Lower, "lower_inst", lower_statement))
+        if not _has_toolkit():
+            toolkit = SimpleNamespace(data_layout="e-i64:64", get_ir_version=lambda: (2, 0, 3, 1))
+            patches.enter_context(patch.object(nvvm, "NVVM", lambda: toolkit))
+        result = compiler.compile_cuda(
+            kernel,
+            types.void,
+            tuple(argument_types),
+            debug=False,
+            nvvm_options={},
+            cc=_ANY_GPU,
+        )
+        add_entry(result.library.get_function(result.fndesc.llvm_func_name))
+        modules = [str(module) for module in dict.fromkeys(result.library.modules)]
+    return Lowered(modules, marker.sites)
+
+
+def compile_for_gpu(source: Source, argument_types: Sequence[Any], architecture: str) -> "CudaCode":
+    """The very code that `cuda.jit` would run."""
+    from gpulab.backends.cuda import CudaCode
+
+    name, capability = source.function.__name__, divmod(int(architecture.removeprefix("sm_")), 10)
+    options = source.options | {"link": list(source.options.get("link") or ())}
+    if options.get("debug") or options.get("extensions"):
+        raise CompileError(
+            f"{name} cannot run on a GPU: debug=True and extensions are not covered. Without them, "
+            f"{name}.check reports failed assertions and bad indices."
+        )
+    with _compiling(source, capability) as patches:
+        patches.enter_context(patch.object(codegen.CUDACodeLibrary, "_ensure_cc", lambda *_: capability))
+        kernel = dispatcher._Kernel(_Copier().function(source.function), tuple(argument_types), **options)
+        if not kernel.cooperative:
+            library = kernel.library
+            return CudaCode(bytes(library.get_cubin().code), kernel.entry_name, library.get_asm_str())
+    raise CompileError(f"{name} cannot run: cooperative groups (cuda.cg) are not covered.")
+
+
+def closest_signature(source: Source, given: Sequence[Any]) -> tuple[Any, ...]:
+    context = dispatcher.CUDADispatcher.targetdescr.typing_context
+    costs = {
+        declared: [*map(context.can_convert, given, declared)]
+        for declared in source.signatures
+        if len(declared) == len(given)
+    }
+    if fitting := [declared for declared in costs if None not in costs[declared]]:
+        return min(fitting, key=lambda declared: sorted(costs[declared], reverse=True))
+    offered = " or ".join(map(str, source.signatures))
+    raise ArgumentTypeError(f"{source.function.__name__} is declared for {offered}, not {given}.")
+
+
+def xoroshiro_states(count: int, seed: int) -> NDArray[Any]:
+    from numba.cuda import random
+
+    states = np.empty(count, random.xoroshiro128p_dtype)
+    random.init_xoroshiro128p_states_cpu(states, seed, 0)
+    return states

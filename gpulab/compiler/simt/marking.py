@@ -1,0 +1,258 @@
+"""Leaves marks in Numba's LLVM IR: source lines, arrays' names, and the indices as written.
+
+A mark is a call to an undefined function whose name begins with "gpulab.". Its first argument is
+the number of a `Site`.
+"""
+
+import ast
+import inspect
+import linecache
+import operator
+import textwrap
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from gpulab.compiler.targets.instructions import I32, I64
+
+ENTRY = "entry"
+MOST_PRINTED = 32  # items, as on a GPU
+_NUMBA_FOLDERS = (str(Path(numba.__file__).parent),)  # and numba_cuda, which is beside it
+_PRINTED = {types.Integer: "i", types.Float: "f", types.Boolean: "b"}
+_DIVISIONS = {operator.floordiv: "floordiv", operator.mod: "mod"}
+# Calls that touch no memory and cannot be refused. Marks there would only hinder the optimiser.
+_HARMLESS = (bool, int, float, abs, min, max)
+
+
+@dataclass(frozen=True)
+class Site:
+    """A statement of the user's. `name` is the array that it indexes or makes, or what it calls."""
+
+    file: str
+    line: int
+    function: str
+    branch: range | None  # the lines of the branch around it, if that ends with `return`
+    name: str = ""
+    text_of_its_own: str = ""  # an exception's message, or the format for `print`
+    kinds: str = ""  # for each index or printed item: i, u, f or b
+    axes: tuple[int, ...] = ()  # that the integer indices are for
+    shape: tuple[int, ...] = ()  # of a shared array that it makes
+
+    def __str__(self) -> str:
+        is_cell = "ipykernel" in self.file or self.file.startswith("<")
+        place = self.function if is_cell else f"{self.function} ({Path(self.file).name})"
+        text = linecache.getline(self.file, self.line).strip()
+        return f"line {self.line} of {place}" + (f": {text}" if text else "")
+
+
+@dataclass(frozen=True)
+class Lowered:
+    """Modules of LLVM IR, in which `ENTRY` takes the parts of the kernel's arguments."""
+
+    modules: list[str]
+    sites: list[Site]
+
+
+def add_entry(kernel: Any) -> None:
+    """Numba's function gives a status, which tells of exceptions in Numba's own helpers."""
+    result, *parameters = kernel.function_type.args
+    entry = ir.Function(kernel.module, ir.FunctionType(ir.VoidType(), parameters), ENTRY)
+    builder = ir.IRBuilder(entry.append_basic_block("start"))
+    status = builder.call(kernel, [builder.alloca(result.pointee), *entry.args])
+    with builder.if_then(builder.icmp_signed(">", status, I32(0))):
+        failed = ir.Function(kernel.module, ir.FunctionType(ir.VoidType(), []), "gpulab.failed")
+        builder.call(failed, [])
+        builder.unreachable()
+    builder.ret_void()
+
+
+def _returning_branches(kernel: FunctionType) -> list[range]:
+    """Inner ones first."""
+    try:
+        lines, start = inspect.getsourcelines(kernel)
+        tree = ast.increment_lineno(ast.parse(textwrap.dedent("".join(lines))), start - 1)
+    except (OSError, SyntaxError):
+        return []
+    choices = [node for node in ast.walk(tree) if isinstance(node, ast.If)]
+    arms = [arm for node in choices for arm in (node.body, node.orelse) if arm]
+    ends = [(arm[0].lineno, arm[-1].lineno) for arm in arms if isinstance(arm[-1], ast.Return)]
+    return sorted((range(first, last + 1) for first, last in ends), key=len)
+
+
+class Marker:
+    """Lowers the statements of users' functions, with marks."""
+
+    def __init__(self, kernel: FunctionType, plainly: Callable[[Any, Any], None]) -> None:
+        self.sites: list[Site] = []
+        self._kernel, self._plainly = kernel, plainly
+        self._branches = _returning_branches(kernel)
+        self._place: Any = None
+
+    def lower(self, lower: Any, statement: Any) -> None:
+        if not self._place or not statement.loc.filename.startswith(_NUMBA_FOLDERS):
+            self._place = statement.loc
+        kind, value = type(statement).__name__, getattr(statement, "value", None)
+        operation = getattr(value, "op", None) if kind == "Assign" else kind
+        marks = len(self.sites)
+        match operation:
+            case "binop" | "inplace_binop" if self._divide(lower, statement):
+                return
+            case "Print" if self._print(lower, statement):
+                return
+            case "getitem" | "static_getitem":
+                index = value.index if operation == "getitem" else value.index_var
+                self._index(lower, value.value, index)
+            case "SetItem" | "StaticSetItem":
+                index = statement.index if kind == "SetItem" else statement.index_var
+                self._index(lower, statement.target, index)
+            case "call":
+                self._call(lower, value)
+            case "StaticRaise" | "DynamicRaise":
+                words = [each for each in statement.exc_args or () if isinstance(each, str)]
+                name = getattr(statement.exc_class, "__name__", "an error")
+                self._mark(lower, "raise", name=name, text_of_its_own=" ".join(words))
+            case "SetAttr" | "build_list":
+                self._mark(lower, "at")
+            case "getattr" if isinstance(lower.typeof(value.value.name), types.Record):
+                self._mark(lower, "at")
+            case "iternext" | "exhaust_iter" if _reads(lower.typeof(value.value.name)):
+                self._mark(lower, "at")
+            case "binop" | "inplace_binop" | "unary" if _is_unusual(lower, value.list_vars()):
+                self._mark(lower, "at")
+        self._plainly(lower, statement)
+        if len(self.sites) > marks and not lower.builder.block.is_terminated:
+            is_shared = self.sites[-1].name == "shared.array"
+            self._shared(lower, statement) if is_shared else self._mark(lower, "at")
+
+    def _mark(self, lower: Any, kind: str, *values: Any, **details: Any) -> None:
+        place, function = self._place, lower.func_ir.func_id.func
+        branches = self._branches if function is self._kernel else []
+        branch = next((lines for lines in branches if place.line in lines), None)
+        self.sites.append(Site(place.filename, place.line, function.__name__, branch, **details))
+        signature = ir.FunctionType(ir.VoidType(), [I32], var_arg=True)
+        mark = cgutils.get_or_insert_function(lower.module, signature, f"gpulab.{kind}")
+        lower.builder.call(mark, [I32(len(self.sites) - 1), *values])
+
+    def _divide(self, lower: Any, statement: Any) -> bool:
+        """Python's // and % as one operation each, in place of Numba's branches."""
+        value = statement.value
+        name = _DIVISIONS.get(value.fn if value.op == "binop" else value.immutable_fn)
+        signature = lower.fndesc.calltypes[value]
+        if not name or {signature.return_type, *signature.args} != {types.int64}:
+            return False
+        function = cgutils.get_or_insert_function(
+            lower.module, ir.FunctionType(I64, [I64, I64]), f"gpulab.{name}"
+        )
+        operands = [_as_int64(lower, each.name) for each in (value.lhs, value.rhs)]
+        result, target = lower.builder.call(function, operands), statement.target.name
+        cast = lower.context.cast(lower.builder, result, types.int64, lower.typeof(target))
+        lower.storevar(cast, target)
+        return True
+
+    def _print(self, lower: Any, statement: Any) -> bool:
+        """In the forms of Numba's own `print`, which has the last word on any other type."""
+        items: list[tuple[str, Any]] = []
+
+        def form(kind: Any, value: Any) -> str:
+            if isinstance(kind, types.StringLiteral):
+                return str(kind.literal_value).replace("{", "{{").replace("}", "}}")
+            if isinstance(kind, types.BaseTuple) or kind.name == "Dim3":
+                kinds = list(kind) if isinstance(kind, types.BaseTuple) else [types.int32] * 3
+                parts = map(form, kinds, cgutils.unpack_tuple(lower.builder, value, len(kinds)))
+                return f"({', '.join(parts)}{',' * (len(kinds) == 1)})"
+            plain = types.unliteral(kind)
+            letter = _PRINTED[type(plain)] if getattr(plain, "signed", True) else "u"
+            wide = types.float64 if letter == "f" else types.int64
+            items.append((letter, lower.context.cast(lower.builder, value, kind, wide)))
+            return "{:f}" if letter == "f" else "{}"
+
+        variables = [each.name for each in statement.args]
+        kinds = [lower.typeof(name) for name in variables]
+        for at, value in statement.consts.items():
+            kinds[at] = types.literal(value) if isinstance(value, str) else kinds[at]
+        try:
+            text = " ".join(map(form, kinds, map(lower.loadvar, variables)))
+        except KeyError:
+            text = None
+        if text is None or statement.vararg or len(items) > MOST_PRINTED:
+            self._mark(lower, "at", name="this form of print")
+            return False
+        letters = "".join(letter for letter, _ in items)
+        self._mark(lower, "print", *(v for _, v in items), text_of_its_own=text, kinds=letters)
+        return True
+
+    def _call(self, lower: Any, call: Any) -> None:
+        callee = lower.typeof(call.func.name)
+        key = getattr(callee, "typing_key", None)
+        name = getattr(key, "__qualname__", "")
+        if isinstance(callee, types.Dispatcher):
+            name = callee.dispatcher.py_func.__name__
+        is_harmless = isinstance(callee, types.NumberClass) or key in _HARMLESS
+        if name.startswith("atomic.") and len(call.args) > 2 and "and_swap" not in name:
+            self._index(lower, *call.args[:2])
+        elif key is not len and (not is_harmless or _is_unusual(lower, call.args)):
+            self._mark(lower, "at", name=name)
+
+    def _shared(self, lower: Any, statement: Any) -> None:
+        size, target = lower.fndesc.calltypes[statement.value].args[0], statement.target.name
+        shape = tuple(n.literal_value for n in (size if isinstance(size, types.BaseTuple) else [size]))
+        array = _array(lower, target)
+        self._mark(lower, "shared", array.data, array.itemsize, name=_as_written(target), shape=shape)
+
+    def _index(self, lower: Any, variable: Any, index: Any) -> None:
+        """Mark each integer index, with the length of its axis."""
+        container, builder = lower.typeof(variable.name), lower.builder
+        if not isinstance(container, types.Array) or index is None:
+            if _reads(container) or isinstance(container, types.UniTuple) and _varies(lower, index):
+                self._mark(lower, "at")
+            return
+        index_type, value = lower.typeof(index.name), lower.loadvar(index.name)
+        parts = [(index_type, value)]
+        if isinstance(index_type, types.BaseTuple):
+            parts = list(zip(index_type, cgutils.unpack_tuple(builder, value), strict=True))
+        parts = [part for part in parts if not isinstance(part[0], types.NoneType)]
+        shape = cgutils.unpack_tuple(builder, _array(lower, variable.name).shape)
+        axis, axes, kinds, values = 0, [], "", []
+        for kind, part in parts:
+            if isinstance(kind, types.Integer):
+                axes.append(axis)
+                kinds += "i" if kind.signed else "u"
+                values += [lower.context.cast(builder, part, kind, types.int64), shape[axis]]
+            axis += len(shape) - len(parts) + 1 if isinstance(kind, types.EllipsisType) else 1
+        name = _as_written(variable.name)
+        self._mark(lower, "index", *values, name=name, axes=tuple(axes), kinds=kinds)
+
+
+def _varies(lower: Any, index: Any) -> bool:
+    return index is not None and not isinstance(lower.typeof(index.name), types.Literal)
+
+
+def _array(lower: Any, name: str) -> Any:
+    structure = lower.context.make_array(lower.typeof(name))
+    return structure(lower.context, lower.builder, lower.loadvar(name))
+
+
+def _as_int64(lower: Any, name: str) -> Any:
+    return lower.context.cast(lower.builder, lower.loadvar(name), lower.typeof(name), types.int64)
+
+
+def _as_written(variable: str) -> str:
+    return "" if variable.startswith("$") else variable.partition(".")[0]
+
+
+def _reads(kind: Any) -> bool:
+    """Whether using a value of this type may read an array."""
+    is_iterator = isinstance(kind, types.IteratorType) and "range_iter" not in kind.name
+    return is_iterator or isinstance(kind, (types.Array, types.Record))
+
+
+def _is_unusual(lower: Any, variables: Any) -> bool:
+    kinds = [types.unliteral(lower.typeof(each.name)) for each in variables]
+    return not all(kind in types.number_domain or kind == types.boolean for kind in kinds)

@@ -1,0 +1,1 @@
+"""Users' CUDA kernels: their arguments and launches on any device, and the checker."""

@@ -1,0 +1,124 @@
+"""Takes a launch's arguments apart into the 8-byte words that a Numba kernel receives."""
+
+import enum
+import math
+import struct
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+from numba import types
+
+from gpulab.backends.arrays import Placed, packed_strides
+from gpulab.errors import ArgumentError, ArgumentTypeError
+from gpulab.kernels.arrays import DeviceArray
+
+DATA_WORD = 4  # of an array's words, after two unused ones, its size and its item size
+_pack_float, _pack_unsigned = struct.Struct("d").pack, struct.Struct("Q").pack
+
+
+class Part(NamedTuple):
+    """An array or a scalar. Parts with equal `kind` have the same type."""
+
+    kind: Hashable
+    words: bytes
+    array: Placed | None = None
+    writable: bool = True
+
+
+def array_words(array: Placed) -> bytes:
+    shape = array.shape
+    words = 0, 0, math.prod(shape), array.dtype.itemsize, array.address, *shape, *array.strides
+    return struct.pack(f"{len(words)}q", *words)
+
+
+def _array_part(array: Placed, layout: str = "", writable: bool = True) -> Part:
+    if not layout:
+        shape, strides, itemsize = array.shape, array.strides, array.dtype.itemsize
+        is_c = strides == packed_strides(shape, itemsize)
+        layout = "C" if is_c else "F" if strides[::-1] == packed_strides(shape[::-1], itemsize) else "A"
+    kind = array.dtype, len(array.shape), layout, writable
+    return Part(kind, array_words(array), array, writable)
+
+
+def take_apart(value: Any, name: str, parts: list[Part]) -> Hashable:
+    """Add the value's parts to `parts`, and give its kind."""
+    kind = type(value)
+    if kind is DeviceArray:
+        value._refuse_if_freed()
+        part = value._argument = value._argument or _array_part(value._placed, "C")
+    elif kind is float:
+        part = Part(float, _pack_float(value))
+    elif kind is int and -(2**63) <= value < 2**63:
+        part = Part(int, _pack_unsigned(value % 2**64))
+    elif isinstance(value, tuple):
+        return kind, tuple([take_apart(each, name, parts) for each in value])
+    else:
+        part = getattr(value, "_gpulab_part", None) or _other_part(value, name)
+    parts.append(part)
+    return part.kind
+
+
+def _other_part(value: Any, name: str) -> Part:
+    if isinstance(value, np.ndarray) and not isinstance(value, np.ma.MaskedArray):
+        flags = value.flags
+        if not (flags.aligned and value.dtype.isnative):
+            raise ArgumentError(f"{name} is unaligned or has swapped bytes. Pass {name}.astype(…).")
+        layout = "C" if flags.c_contiguous else "F" if flags.f_contiguous else "A"
+        return _array_part(Placed.on_host(value), layout, flags.writeable)
+    if isinstance(value, enum.Enum):
+        scalar = _other_part(np.asarray(value.value)[()], name)
+        return scalar._replace(kind=type(value))
+    if isinstance(value, (bool, int, float, complex, np.number, np.bool_)):
+        scalar = np.asarray(value)
+        if scalar.dtype.hasobject:
+            raise ArgumentError(f"{name} is {value}, which does not fit 64 bits.")
+        halves = (scalar.real, scalar.imag) if scalar.dtype.kind == "c" else (scalar,)
+        return Part(scalar.dtype, b"".join(half.tobytes().ljust(8, b"\0") for half in halves))
+    if array := Placed.on_gpu(value):
+        if not hasattr(value, "copy_to_host"):
+            return _array_part(array)
+        # Numba's arrays never move, and take longer to describe themselves than a launch takes.
+        value._gpulab_part = part = _array_part(array._replace(owner=None))
+        return part
+    advice = f" Pass np.array({name})." if isinstance(value, (list, range)) else ""
+    raise ArgumentTypeError(
+        f"{name} is a {type(value).__name__}; a kernel takes arrays, numbers and tuples of them."
+        + advice
+    )
+
+
+def numba_type(kind: Any, name: str) -> Any:
+    try:
+        match kind:
+            case (np.dtype() as dtype, rank, layout, writable):
+                return types.Array(numba.from_dtype(dtype), rank, layout, readonly=not writable)
+            case (container, members):
+                members = [numba_type(each, name) for each in members]
+                return types.BaseTuple.from_types(members, container)
+            case enum.EnumMeta():
+                return numba.typeof(next(iter(kind)))
+        return numba.from_dtype(np.dtype(kind))
+    except (NotImplementedError, numba.core.errors.NumbaError):
+        dtype = kind[0] if isinstance(kind, tuple) else kind
+        raise ArgumentTypeError(f"{name} has dtype {dtype}, which is not covered.") from None
+
+
+def leaves(type: Any, name: str) -> Iterator[tuple[Any, str]]:
+    """The type and the name of each part."""
+    if isinstance(type, types.BaseTuple):
+        for at, member in enumerate(type):
+            yield from leaves(member, f"{name}[{at}]")
+    else:
+        yield type, name
+
+
+def find_arrays(parts: Sequence[Part], names: Sequence[str]) -> dict[int, tuple[str, int]]:
+    """The name and rank of each array, by the position of the word with its address."""
+    found, at = {}, 0
+    for part, name in zip(parts, names, strict=True):
+        if part.array:
+            found[at + DATA_WORD] = name, len(part.array.shape)
+        at += len(part.words) // 8
+    return found

@@ -1,0 +1,91 @@
+"""A kernel's compiled forms: one for each set of argument types, kind of device, and use."""
+
+import inspect
+import threading
+from collections.abc import Callable, Hashable, Sequence
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from numba import types
+
+from gpulab.backends.contract import Device, Grid
+from gpulab.compiler import numba_cuda
+from gpulab.compiler.kernels import KernelCache
+from gpulab.compiler.numba_cuda import Source
+from gpulab.compiler.simt.host import HostKernel
+from gpulab.compiler.simt.marking import Lowered
+from gpulab.errors import ArgumentTypeError
+from gpulab.kernels.arguments import Part, find_arrays, leaves, numba_type, take_apart
+
+
+class Variant:
+    """A kernel for one set of argument types."""
+
+    def __init__(
+        self, source: Source, signature: Sequence[Any], names: Sequence[str], parts: Sequence[Part]
+    ) -> None:
+        self.source, self.signature = source, signature
+        self.names = [name for pair in zip(signature, names, strict=True) for _, name in leaves(*pair)]
+        self._arrays = find_arrays(parts, self.names)
+        self._codes = KernelCache("kernels written in Python", self._compile)
+
+    @cached_property
+    def _lowered(self) -> Lowered:
+        return numba_cuda.lower_with_marks(self.source, self.signature)
+
+    def _for_host(self, checked: bool) -> HostKernel:
+        return HostKernel(self.source.function.__name__, self._lowered, self._arrays, checked)
+
+    @cached_property
+    def checked(self) -> HostKernel:
+        return self._for_host(checked=True)
+
+    def _compile(self, device: Device) -> Callable[[Grid], Any]:
+        if device.target == "cpu":
+            return self._for_host(checked=False).code_for
+        code = numba_cuda.compile_for_gpu(self.source, self.signature, device.architecture)
+        return lambda grid: code
+
+    def code_for(self, device: Device, grid: Grid) -> Any:
+        return self._codes.kernel_for(device)(grid)
+
+
+class Variants:
+    def __init__(self, source: Source) -> None:
+        self._given, self.name = source, source.function.__name__
+        self._names = list(inspect.signature(source.function).parameters)
+        self._known: dict[Hashable, Variant] = {}
+        self._making = threading.Lock()
+
+    @cached_property
+    def _source(self) -> Source:
+        return self._given.frozen()
+
+    def for_arguments(self, arguments: Sequence[Any]) -> tuple[Variant, list[Part]]:
+        if len(arguments) != len(self._names):
+            raise ArgumentTypeError(
+                f"{self.name}({', '.join(self._names)}) takes {len(self._names)} arguments, "
+                f"but got {len(arguments)}."
+            )
+        parts: list[Part] = []
+        kinds = tuple([take_apart(*pair, parts) for pair in zip(arguments, self._names, strict=False)])
+        if variant := self._known.get(kinds):
+            return variant, parts
+        signature = given = tuple(map(numba_type, kinds, self._names))
+        if self._given.signatures:
+            signature = numba_cuda.closest_signature(self._given, given)
+            casts = [_cast(*each) for each in zip(arguments, given, signature, strict=True)]
+            if any(new is not old for new, old in zip(casts, arguments, strict=True)):
+                return self.for_arguments(casts)
+        with self._making:
+            make = partial(Variant, self._source, signature, self._names, parts)
+            return self._known.get(kinds) or self._known.setdefault(kinds, make()), parts
+
+
+def _cast(value: Any, given: Any, declared: Any) -> Any:
+    if given == declared or isinstance(declared, types.Array):
+        return value
+    if isinstance(declared, types.BaseTuple):
+        return tuple(map(_cast, value, given, declared))
+    return np.asarray(value).astype(str(declared))[()]

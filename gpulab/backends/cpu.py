@@ -25,7 +25,16 @@ import psutil
 from llvmlite import binding as llvm
 from numpy.typing import NDArray
 
-from gpulab.backends.contract import Buffer, Device, Grid, Launch, Limits, Platform, Queue, estimate_rating
+from gpulab.backends.contract import (
+    Buffer,
+    Device,
+    Grid,
+    Launch,
+    Limits,
+    Platform,
+    Queue,
+    estimate_rating,
+)
 from gpulab.errors import DeviceError
 
 if TYPE_CHECKING:

@@ -216,11 +216,17 @@ def compile_for_gpu(source: Source, argument_types: Sequence[Any], architecture:
             f"{name}.check reports failed assertions and bad indices."
         )
     with _compiling(source, capability) as patches:
-        patches.enter_context(patch.object(codegen.CUDACodeLibrary, "_ensure_cc", lambda *_: capability))
-        kernel = dispatcher._Kernel(_Copier().function(source.function), tuple(argument_types), **options)
+        patches.enter_context(
+            patch.object(codegen.CUDACodeLibrary, "_ensure_cc", lambda *_: capability)
+        )
+        kernel = dispatcher._Kernel(
+            _Copier().function(source.function), tuple(argument_types), **options
+        )
         if not kernel.cooperative:
             library = kernel.library
-            return CudaCode(bytes(library.get_cubin().code), kernel.entry_name, library.get_asm_str())
+            return CudaCode(
+                bytes(library.get_cubin().code), kernel.entry_name, library.get_asm_str()
+            )
     raise CompileError(f"{name} cannot run: cooperative groups (cuda.cg) are not covered.")
 
 

@@ -37,7 +37,9 @@ def _array_part(array: Placed, layout: str = "", writable: bool = True) -> Part:
     if not layout:
         shape, strides, itemsize = array.shape, array.strides, array.dtype.itemsize
         is_c = strides == packed_strides(shape, itemsize)
-        layout = "C" if is_c else "F" if strides[::-1] == packed_strides(shape[::-1], itemsize) else "A"
+        layout = (
+            "C" if is_c else "F" if strides[::-1] == packed_strides(shape[::-1], itemsize) else "A"
+        )
     kind = array.dtype, len(array.shape), layout, writable
     return Part(kind, array_words(array), array, writable)
 

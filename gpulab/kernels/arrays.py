@@ -66,7 +66,9 @@ class DeviceArray:
 
     def _match(self, array: NDArray[Any]) -> None:
         if (array.shape, array.dtype) != (self._shape, self._dtype):
-            raise ArgumentError(f"A {array.dtype} array of shape {array.shape} does not fit {self!r}.")
+            raise ArgumentError(
+                f"A {array.dtype} array of shape {array.shape} does not fit {self!r}."
+            )
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:

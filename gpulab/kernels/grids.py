@@ -23,7 +23,9 @@ def read_brackets(given: Any) -> tuple[Grid, int | None]:
     if hasattr(stream, "__cuda_stream__"):
         stream = stream.__cuda_stream__()[1] or 1
     elif stream not in (0, None):
-        raise ArgumentTypeError(f"{stream!r} is not a stream; 0 means none. A launch takes {_FORM}.")
+        raise ArgumentTypeError(
+            f"{stream!r} is not a stream; 0 means none. A launch takes {_FORM}."
+        )
     return Grid(_sizes("grid", grid), _sizes("block", block), int(shared_bytes)), stream or None
 
 

@@ -21,14 +21,20 @@ class Binding:
     """Code with its grid, and the memory from which it reads its arguments."""
 
     def __init__(
-        self, variant: Variant, code: Any, grid: Grid, device: Device, queue: Queue, nbytes: int
+        self,
+        variant: Variant,
+        code: Any,
+        grid: Grid,
+        device: Device,
+        queue: Queue,
+        parts: Sequence[Part],
     ) -> None:
         limits = queue.limits_of(code)
         bound = variant.source.options.get("launch_bounds") or limits.most_threads
         most_threads = min(limits.most_threads, bound[0] if isinstance(bound, tuple) else bound)
         check_limits(grid, device, most_threads, limits.shared_bytes)
         self._name, self._device, self._queue = variant.source.function.__name__, device, queue
-        self._words = memoryview(bytearray(nbytes))
+        self._words = memoryview(bytearray(nbytes := sum(len(part.words) for part in parts)))
         arguments = [ctypes.c_uint64.from_buffer(self._words, at) for at in range(0, nbytes, 8)]
         self._launch = queue.bind(code, arguments, grid)
 
@@ -82,8 +88,8 @@ class Launcher:
             binding = self._bindings.pop((variant, queue), None)
             if binding is None:
                 check_limits(self._grid, device)
-                code, nbytes = variant.code_for(device, self._grid), sum(len(p.words) for p in parts)
-                binding = Binding(variant, code, self._grid, device, queue, nbytes)
+                code = variant.code_for(device, self._grid)
+                binding = Binding(variant, code, self._grid, device, queue, parts)
                 if len(self._bindings) >= MOST_BINDINGS:
                     self._bindings = {}
             for part in parts:

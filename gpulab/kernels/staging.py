@@ -16,7 +16,9 @@ def overlapping(arrays: dict[int, Placed]) -> list[dict[int, Placed]]:
     """Groups of the arrays whose stretches of memory overlap."""
     groups: list[dict[int, Placed]] = []
     reach = "", 0
-    for key, array in sorted(arrays.items(), key=lambda item: (item[1].device.id, item[1].span.start)):
+    for key, array in sorted(
+        arrays.items(), key=lambda item: (item[1].device.id, item[1].span.start)
+    ):
         if (array.device.id, array.span.start) >= reach:
             groups.append({})
         groups[-1][key] = array
@@ -54,14 +56,18 @@ def _copy(
                 if host is not one.owner:
                     one.owner[...] = host
 
-        return {first: Placed(device, buffer.address, one.shape, host.strides, one.dtype, buffer)}, bring_back_one
+        return {
+            first: Placed(device, buffer.address, one.shape, host.strides, one.dtype, buffer)
+        }, bring_back_one
 
     start = one.span.start - one.span.start % max(each.dtype.alignment for each in group.values())
     nbytes = max(each.span.stop for each in group.values()) - start
     with one.device.use() as home:
         for each in group.values():
             home.wait_for_stream(each.stream)
-        original = Buffer(nbytes, start, np.frombuffer((ctypes.c_uint8 * nbytes).from_address(start), np.uint8))
+        original = Buffer(
+            nbytes, start, np.frombuffer((ctypes.c_uint8 * nbytes).from_address(start), np.uint8)
+        )
         buffer = queue.allocate(nbytes)
         queue.write(buffer, home.read(original))
 

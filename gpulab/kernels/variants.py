@@ -26,7 +26,9 @@ class Variant:
         self, source: Source, signature: Sequence[Any], names: Sequence[str], parts: Sequence[Part]
     ) -> None:
         self.source, self.signature = source, signature
-        self.names = [name for pair in zip(signature, names, strict=True) for _, name in leaves(*pair)]
+        self.names = [
+            name for pair in zip(signature, names, strict=True) for _, name in leaves(*pair)
+        ]
         self._arrays = find_arrays(parts, self.names)
         self._codes = KernelCache("kernels written in Python", self._compile)
 
@@ -69,7 +71,9 @@ class Variants:
                 f"but got {len(arguments)}."
             )
         parts: list[Part] = []
-        kinds = tuple([take_apart(*pair, parts) for pair in zip(arguments, self._names, strict=False)])
+        kinds = tuple(
+            [take_apart(*pair, parts) for pair in zip(arguments, self._names, strict=False)]
+        )
         if variant := self._known.get(kinds):
             return variant, parts
         signature = given = tuple(map(numba_type, kinds, self._names))

@@ -41,7 +41,9 @@ def compute(code: Vectors, op: Op, operands: list[Any]) -> Any:
         case "fpclass":
             return code.call(f"llvm.is.fpclass.{x.type}", result, x, I32(op.data))
         case "llvm":
-            return code.intrinsic(op.data, *operands, *[I1(0)] * (op.data in ("abs", "ctlz", "cttz")))
+            return code.intrinsic(
+                op.data, *operands, *[I1(0)] * (op.data in ("abs", "ctlz", "cttz"))
+            )
         case "libm":
             function = op.data + "f" * (op.operands[0].type == "float")
             if is_vector(result):
@@ -87,7 +89,9 @@ def _divide(code: Vectors, name: str, a: Any, b: Any, truncating: Any = None) ->
     is_undefined = builder.icmp_signed("==", b, zero)
     if name[0] != "u":
         lowest = filled(a.type, -(2 ** (element_of(a.type).width - 1)))
-        overflows = (builder.icmp_signed("==", *pair) for pair in ((a, lowest), (b, filled(a.type, -1))))
+        overflows = (
+            builder.icmp_signed("==", *pair) for pair in ((a, lowest), (b, filled(a.type, -1)))
+        )
         is_undefined = builder.or_(is_undefined, builder.and_(*overflows))
     a, b = builder.select(is_undefined, zero, a), builder.select(is_undefined, one, b)
     quotient = (truncating or (builder.udiv if name[0] == "u" else builder.sdiv))(a, b)
@@ -105,7 +109,9 @@ def _quickly(name: str, code: Vectors, a: Any, b: Any) -> Any:
     builder, doubles, wide = code.builder, code.of(ir.DoubleType()), code.of(I64)
 
     def truncating(a: Any, b: Any) -> Any:
-        extend, shift = (builder.zext, 0) if name[0] == "u" else (builder.sext, _EXACT_IN_DOUBLE // 2)
+        extend, shift = (
+            (builder.zext, 0) if name[0] == "u" else (builder.sext, _EXACT_IN_DOUBLE // 2)
+        )
         both = [extend(each, wide) for each in (a, b)]
         sizes = builder.or_(*(builder.add(each, filled(wide, shift)) for each in both))
         is_large = builder.icmp_unsigned(">=", sizes, filled(wide, _EXACT_IN_DOUBLE))

@@ -78,7 +78,10 @@ def _in_turn(
         if not is_contested:
             code.put(change(code.get(type.element, place)), place)
             return
-        place, is_pending = builder.bitcast(place, word.as_pointer()), code.variable(ir.IntType(1)(1))
+        place, is_pending = (
+            builder.bitcast(place, word.as_pointer()),
+            code.variable(ir.IntType(1)(1)),
+        )
         with code.loop(lambda: builder.load(is_pending)):
             old = builder.load_atomic(place, "seq_cst", size)
             new = builder.bitcast(change(builder.bitcast(old, type.element)), word)

@@ -52,7 +52,10 @@ def geometry_of(grid: Grid, layout: Layout) -> NDArray[Any]:
     starts = [(at, x) for at in range(0, threads, row) for x in range(0, row, layout.lanes)]
     at_a_time = max(1, min(THREADS_AT_A_TIME // threads, math.prod(grid.blocks) // 256))
     sizes = *grid.blocks, *grid.threads, grid.shared_bytes, threads, len(starts), at_a_time
-    tables = [[at + x for at, x in starts], [2 ** min(row - x, layout.lanes) - 1 for _, x in starts]]
+    tables = [
+        [at + x for at, x in starts],
+        [2 ** min(row - x, layout.lanes) - 1 for _, x in starts],
+    ]
     tables += np.unravel_index(np.arange(threads), grid.threads, order="F")
     geometry = np.zeros((), GEOMETRY)
     for name, size in zip(_SIZES, sizes, strict=True):

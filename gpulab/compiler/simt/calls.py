@@ -119,7 +119,9 @@ def _block(reader: Reader, name: str, type: Any, arguments: list[Op]) -> Any:
         return NotImplemented
     zero, how = constant(0, "i32"), name.rpartition(".")[2]
     test = "eq" if how == "and" else "ne"  # "and" counts the threads that disagree
-    reader.pause("barrier", *(reader.add("icmp", "i1", each, zero, data=test) for each in arguments))
+    reader.pause(
+        "barrier", *(reader.add("icmp", "i1", each, zero, data=test) for each in arguments)
+    )
     if not arguments:
         return None
     count = reader.add("tally", "i32", data="votes")

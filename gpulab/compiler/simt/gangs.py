@@ -25,7 +25,12 @@ class Gang:
         warps: Warps | None,
         watch: Watch,
     ) -> None:
-        self._worker, self._graph, self._divergence, self._values = worker, graph, divergence, values
+        self._worker, self._graph, self._divergence, self._values = (
+            worker,
+            graph,
+            divergence,
+            values,
+        )
         self._memory, self._pauses, self._warps, self._watch = memory, pauses, warps, watch
         self._code, self._builder = worker.code, worker.builder
         self._blocks = [block for block in graph.blocks if not block.is_exit]
@@ -51,7 +56,9 @@ class Gang:
             if block in self._gates:
                 builder.position_at_end(self._gates[block])
                 anyone = self._code.any(builder.load(self._masks[block]))
-                builder.cbranch(anyone, self._labels[block], self._gate(self._divergence.behind_gate[block]))
+                builder.cbranch(
+                    anyone, self._labels[block], self._gate(self._divergence.behind_gate[block])
+                )
             builder.position_at_end(self._labels[block])
             self._block(block)
 
@@ -109,7 +116,9 @@ class Gang:
             self._pause(block, mask)
         elif block.condition and self._divergence.diverges(block):
             taking = self._code.lanes_where(values.vector(block.condition), mask)
-            for target, lanes in zip(block.targets, (taking, builder.xor(mask, taking)), strict=True):
+            for target, lanes in zip(
+                block.targets, (taking, builder.xor(mask, taking)), strict=True
+            ):
                 self._park(block, target, lanes)
             waiting = {target for target in block.targets if not target.is_exit}
             builder.branch(self._gate(self._divergence.parked[block] | waiting))

@@ -61,6 +61,15 @@ def bits_of(type: str) -> int:
     return {"float": 32, "double": 64}.get(type) or int(type[1:])
 
 
+def is_same(first: Op, second: Op, depth: int = 12) -> bool:
+    """Whether the two are one formula of the same values."""
+    if first is second or first.name in ("phi", *EFFECTS) or not depth:
+        return first is second
+    pairs = zip(first.operands, second.operands, strict=False)
+    is_alike = (first.name, first.data) == (second.name, second.data)
+    return is_alike and all(is_same(*pair, depth - 1) for pair in pairs)
+
+
 def constant(value: float, type: str = "i64") -> Op:
     return Op("constant", type, data=value)
 

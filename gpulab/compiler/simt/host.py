@@ -28,7 +28,7 @@ class Watcher(Protocol):
 
     address: int
 
-    def finding(self, report: Report) -> Exception: ...
+    def finding(self) -> Exception: ...
 
 
 class _Spare(threading.local):
@@ -82,7 +82,7 @@ class HostKernel:
                 topic, op = code.topics[words[0]]
                 report = Report(self.graph, self.checks, grid, op, *words[1:3].tolist(), words[3:])
                 if watcher and topic == "finding":
-                    raise watcher.finding(report)
+                    raise watcher.finding()
                 return getattr(report, topic)()  # type: ignore[no-any-return]
 
             watched = watcher.address if watcher else 0

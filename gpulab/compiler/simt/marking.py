@@ -45,11 +45,14 @@ class Site:
     axes: tuple[int, ...] = ()  # that the integer indices are for
     shape: tuple[int, ...] = ()  # of a shared array that it makes
 
+    @property
+    def text(self) -> str:
+        return linecache.getline(self.file, self.line).strip()
+
     def __str__(self) -> str:
         is_cell = "ipykernel" in self.file or self.file.startswith("<")
         place = self.function if is_cell else f"{self.function} ({Path(self.file).name})"
-        text = linecache.getline(self.file, self.line).strip()
-        return f"line {self.line} of {place}" + (f": {text}" if text else "")
+        return f"line {self.line} of {place}" + (f": {self.text}" if self.text else "")
 
 
 @dataclass(frozen=True)
@@ -202,9 +205,13 @@ class Marker:
 
     def _shared(self, lower: Any, statement: Any) -> None:
         size, target = lower.fndesc.calltypes[statement.value].args[0], statement.target.name
-        shape = tuple(n.literal_value for n in (size if isinstance(size, types.BaseTuple) else [size]))
+        shape = tuple(
+            n.literal_value for n in (size if isinstance(size, types.BaseTuple) else [size])
+        )
         array = _array(lower, target)
-        self._mark(lower, "shared", array.data, array.itemsize, name=_as_written(target), shape=shape)
+        self._mark(
+            lower, "shared", array.data, array.itemsize, name=_as_written(target), shape=shape
+        )
 
     def _index(self, lower: Any, variable: Any, index: Any) -> None:
         """Mark each integer index, with the length of its axis."""

@@ -134,7 +134,9 @@ class Memory:
                 others = result and builder.load(result)
                 self._within(array, op, lanes, result)
                 if result and values.shape(op) != UNIFORM:
-                    builder.store(builder.select(code.spread(lanes), builder.load(result), others), result)
+                    builder.store(
+                        builder.select(code.spread(lanes), builder.load(result), others), result
+                    )
         with self._worker.first_of(strays) as (_, thread):
             self._worker.fail("outside", op, thread)
         return result and builder.load(result)
@@ -252,8 +254,12 @@ def _gather(type: Any, code: Vectors, start: Any, offsets: Any, mask: Any) -> An
     builder.store(builder.select(code.spread(mask), offsets, code.splat(spare)), stored)
     value = ir.Constant(type, None)
     for lane in range(code.lanes):
-        offset = builder.load_atomic(builder.bitcast(code.at(stored, 8 * lane), I64.as_pointer()), "monotonic", 8)
-        value = builder.insert_element(value, code.get(type.element, code.at(start, offset)), I32(lane))
+        offset = builder.load_atomic(
+            builder.bitcast(code.at(stored, 8 * lane), I64.as_pointer()), "monotonic", 8
+        )
+        value = builder.insert_element(
+            value, code.get(type.element, code.at(start, offset)), I32(lane)
+        )
     return value
 
 

@@ -88,7 +88,9 @@ def _find_arrays(graph: Graph) -> None:
         for op, arrays in behind.items():
             known = len(arrays)
             for operand in op.operands:
-                arrays.update(operand.arrays if operand.name == "constant" else behind.get(operand, ()))
+                arrays.update(
+                    operand.arrays if operand.name == "constant" else behind.get(operand, ())
+                )
             changed |= len(arrays) > known
     for op in graph.ops(*ACCESSES):
         pointer = op.operands[0]

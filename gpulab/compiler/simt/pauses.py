@@ -21,7 +21,6 @@ from gpulab.compiler.targets.instructions import I1, I32
 HEADER_BYTES = 16
 
 
-
 def _nbytes(type: Any) -> int:
     element = element_of(type)
     bits = element.width if isinstance(element, ir.IntType) else int(element.intrinsic_name[1:])
@@ -87,7 +86,11 @@ class Pauses:
         queue = self._at_barrier if pause.name == "barrier" else self._busy
         entry = builder.load(queue.end)
         builder.store(code.at(entry, self._entry_bytes), queue.end)
-        header = I32(self.blocks.index(block) + 1), self._worker.first_thread, code.resize(mask, I32)
+        header = (
+            I32(self.blocks.index(block) + 1),
+            self._worker.first_thread,
+            code.resize(mask, I32),
+        )
         for at, word in enumerate(header):
             code.put(word, code.at(entry, 4 * at))
         for slot, at in self._fields[block]:
@@ -97,7 +100,9 @@ class Pauses:
         elif pause.name == "barrier":
             self._watch.arrive(block, mask)
             for vote in pause.operands:
-                code.add_to(self._votes, code.count(code.lanes_where(self._values.whole(vote), mask)))
+                code.add_to(
+                    self._votes, code.count(code.lanes_where(self._values.whole(vote), mask))
+                )
 
     def restore(self, block: Block) -> None:
         """From the entry that `take` took."""

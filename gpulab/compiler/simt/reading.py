@@ -97,7 +97,9 @@ class Reader:
         return self._dynamic
 
     def read_entry(self, arrays: Mapping[int, str]) -> None:
-        found = re.search(rf"(?ms)^define [^\n]*@{ENTRY}\((.*?)\)[^\n()]*\{{\n(.*?)^\}}", self._text)
+        found = re.search(
+            rf"(?ms)^define [^\n]*@{ENTRY}\((.*?)\)[^\n()]*\{{\n(.*?)^\}}", self._text
+        )
         assert found
         for at, parameter in enumerate(found[1].split(", ") if found[1] else ()):
             value = Op("parameter", self._line(parameter).type(), data=at)
@@ -111,7 +113,9 @@ class Reader:
         ordering.arrange(self.graph)
 
     def _read_blocks(self, texts: dict[str, str]) -> None:
-        following = {label: re.findall(rf"label (%{_LABEL})", text) for label, text in texts.items()}
+        following = {
+            label: re.findall(rf"label (%{_LABEL})", text) for label, text in texts.items()
+        }
         starts = {label: Block() for label in texts}
         labels: dict[Block, str] = {}
         sites: dict[Block, Site | None] = {}
@@ -140,7 +144,9 @@ class Reader:
                 line.skip_past("]")
                 line.accept(",")
             values = [incoming[labels[source]] for source in block.sources]
-            for_each_scalar(type, lambda _, __, phi, *each: phi.operands.extend(each), phis, *values)
+            for_each_scalar(
+                type, lambda _, __, phi, *each: phi.operands.extend(each), phis, *values
+            )
         self.graph.blocks = [next(iter(starts.values()))]
 
     def _instruction(self, line: Line) -> None:
@@ -251,7 +257,9 @@ class Reader:
                 type = line.type()
                 value, pointer = line.value(type), line.operand()
                 return for_each_scalar(
-                    type, lambda _, at, part: self.add(name, "void", self.at(pointer, at), part), value
+                    type,
+                    lambda _, at, part: self.add(name, "void", self.at(pointer, at), part),
+                    value,
                 )
             case "atomicrmw":
                 how, pointer, value = line.take(), line.operand(), line.operand()

@@ -20,14 +20,14 @@ _EVERYONE_OR_NO_ONE = (
 _NOTHING_THERE = "Check the index against the array's shape before using it."
 
 
-def _place(number: int, sizes: tuple[int, int, int]) -> str:
+def name_place(number: int, sizes: tuple[int, int, int]) -> str:
     rank = max((axis + 1 for axis, size in enumerate(sizes) if size > 1), default=1)
     place = tuple(map(int, np.unravel_index(number, sizes[:rank], order="F")))
     return str(place if rank > 1 else number)
 
 
 def name_thread(grid: Grid, block: int, thread: int) -> str:
-    return f"thread {_place(thread, grid.threads)} of block {_place(block, grid.blocks)}"
+    return f"thread {name_place(thread, grid.threads)} of block {name_place(block, grid.blocks)}"
 
 
 @dataclass(frozen=True)

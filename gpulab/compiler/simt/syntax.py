@@ -162,7 +162,9 @@ class Line:
 
 def unescape(token: str) -> bytes:
     escaped = token[2:-1].encode()
-    return re.sub(rb"\\(\\|..)", lambda m: b"\\" if m[1] == b"\\" else bytes([int(m[1], 16)]), escaped)
+    return re.sub(
+        rb"\\(\\|..)", lambda m: b"\\" if m[1] == b"\\" else bytes([int(m[1], 16)]), escaped
+    )
 
 
 def _number(token: str, type: str) -> float:

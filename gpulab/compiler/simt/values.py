@@ -68,7 +68,9 @@ class Values:
             else:
                 vector = code.splat(self.line(op).start)
                 if shape.stride:
-                    vector = self._builder.add(vector, code.steps(vector.type.element, shape.stride))
+                    vector = self._builder.add(
+                        vector, code.steps(vector.type.element, shape.stride)
+                    )
             self._vectors[op] = vector
         return self._vectors[op]
 

@@ -25,9 +25,13 @@ class Warps:
         self._code, self._builder = worker.code, worker.builder
         masks = (worker.reserve(4 * MOST_THREADS // WARP) for _ in range(3))
         self._alive, self._posted, self._served = masks
-        self._wishes, self._offers, self._seen = (worker.reserve(8 * MOST_THREADS) for _ in range(3))
+        self._wishes, self._offers, self._seen = (
+            worker.reserve(8 * MOST_THREADS) for _ in range(3)
+        )
         self._company = self._code.slot(I32)  # the lanes that are at the exchange
-        self._sources = {type: self._code.slot(self._code.of(scalar_type(type))) for type in ("i32", "i64")}
+        self._sources = {
+            type: self._code.slot(self._code.of(scalar_type(type))) for type in ("i32", "i64")
+        }
 
     def _of_warp(self, masks: Any, first: Any = None) -> Any:
         first = self._worker.first_thread if first is None else first
@@ -54,11 +58,15 @@ class Warps:
         builder.store(self._values.vector(value), self._sources[value.type])
         named, away = self._values.whole(members), builder.and_(self.alive(), builder.not_(mask))
         missing = builder.and_(named, code.splat(away) if is_vector(named.type) else away)
-        return code.any(code.lanes_where(builder.icmp_signed("!=", missing, filled(missing.type, 0)), mask))
+        return code.any(
+            code.lanes_where(builder.icmp_signed("!=", missing, filled(missing.type, 0)), mask)
+        )
 
     def post(self, pause: Op, mask: Any) -> None:
         code, builder = self._code, self._builder
-        members, value = (builder.zext(self._values.vector(each), code.of(I64)) for each in pause.operands)
+        members, value = (
+            builder.zext(self._values.vector(each), code.of(I64)) for each in pause.operands
+        )
         wish = builder.or_(members, filled(members.type, _KINDS.index(pause.data) << WARP))
         code.put_lanes(wish, self._of_lanes(self._wishes), mask)
         code.put_lanes(value, self._of_lanes(self._offers), mask)
@@ -69,14 +77,21 @@ class Warps:
         code, builder = self._code, self._builder
         anyone = code.variable(I32(0))
         with cgutils.for_range_slice(builder, I32(0), threads, I32(WARP)) as (first, _):
-            posted, served = code.get(I32, self._of_warp(self._posted, first)), code.variable(I32(0))
+            posted, served = (
+                code.get(I32, self._of_warp(self._posted, first)),
+                code.variable(I32(0)),
+            )
             wishes = self._of_lanes(self._wishes, first)
             with code.each_lane(posted) as lane:
                 wish = code.get(I64, code.at(wishes, lane, 8))
-                is_alike = builder.icmp_signed("==", code.get(code.of(I64), wishes), code.splat(wish))
+                is_alike = builder.icmp_signed(
+                    "==", code.get(code.of(I64), wishes), code.splat(wish)
+                )
                 named = builder.and_(builder.trunc(wish, I32), self.alive(first))
                 missing = builder.and_(named, builder.not_(code.lanes_where(is_alike, posted)))
-                code.add_to(served, builder.shl(builder.zext(builder.not_(code.any(missing)), I32), lane))
+                code.add_to(
+                    served, builder.shl(builder.zext(builder.not_(code.any(missing)), I32), lane)
+                )
             served = builder.load(served)
             code.put(served, self._of_warp(self._served, first))
             code.put(builder.xor(posted, served), self._of_warp(self._posted, first))
@@ -98,18 +113,25 @@ class Warps:
 
     def result(self, op: Op) -> Any:
         code, builder = self._code, self._builder
-        source, company = builder.load(self._sources[op.operands[1].type]), builder.load(self._company)
+        source, company = (
+            builder.load(self._sources[op.operands[1].type]),
+            builder.load(self._company),
+        )
         if op.data in ("index", "up", "down", "xor"):
             present = builder.select(code.spread(company), source, filled(source.type, 0))
             return self._shuffle(op.data, present, op.operands[2])
         if op.data in ("ballot", "noes"):
-            is_counted = builder.icmp_signed("!=" if op.data == "ballot" else "==", source, filled(source.type, 0))
+            is_counted = builder.icmp_signed(
+                "!=" if op.data == "ballot" else "==", source, filled(source.type, 0)
+            )
             company = code.lanes_where(is_counted, company)
         members = self._values.whole(op.operands[0])
         if op.data in ("match", "sync") or is_vector(members.type):
             members, company = code.splat(members), code.splat(company)
         if op.data == "match":
-            company = builder.and_(company, code.outlined("match", code.of(I32), _match, source, pure=True))
+            company = builder.and_(
+                company, code.outlined("match", code.of(I32), _match, source, pure=True)
+            )
         return builder.and_(members, company)
 
     def _shuffle(self, how: str, source: Any, operand: Op) -> Any:
@@ -143,6 +165,8 @@ def _permute(how: str, code: Vectors, source: Any, given: Any) -> Any:
 def _match(code: Vectors, source: Any) -> Any:
     builder, matches = code.builder, code.variable(ir.Constant(code.of(I32), None))
     with code.each_lane(I32(-1)) as lane:
-        is_same = builder.icmp_signed("==", source, code.splat(builder.extract_element(source, lane)))
+        is_same = builder.icmp_signed(
+            "==", source, code.splat(builder.extract_element(source, lane))
+        )
         code.put(builder.bitcast(is_same, I32), code.at(matches, lane, 4))
     return builder.load(matches)

@@ -140,7 +140,9 @@ class _Checked(Watch):
         if (number := self._numbers.get((op, array))) is None:
             return
         code.add_to(code.at(self._totals, 8 * number), code.count(mask, I64))
-        counters = code.at(self._counters, 4 * COUNTER_LENGTH * COUNTERS.index((array.space, op.name)))
+        counters = code.at(
+            self._counters, 4 * COUNTER_LENGTH * COUNTERS.index((array.space, op.name))
+        )
         code.add_to(code.at(counters, first, 4), builder.zext(code.spread(mask), code.of(I32)))
         with builder.if_then(code.any(code.get(I8, code.at(self._wanted, number)))):
             if stride is None:
@@ -173,4 +175,6 @@ class _Checked(Watch):
         self._tell(SYNC_WARP, [self._worker.first_thread, mask])
 
     def fence(self, op: Op, mask: Any) -> None:
-        self._tell(BLOCK_FENCE if op.data == "cta" else DEVICE_FENCE, [self._worker.first_thread, mask])
+        self._tell(
+            BLOCK_FENCE if op.data == "cta" else DEVICE_FENCE, [self._worker.first_thread, mask]
+        )

@@ -91,7 +91,9 @@ class Worker(HostFunction):
         code.put(I64(len(self.topics) - 1), self._report)
         for at, value in enumerate([thread, *values], 2):
             is_integer = isinstance(value.type, ir.IntType)
-            code.put(code.resize(value, I64) if is_integer else value, code.at(self._report, 8 * at))
+            code.put(
+                code.resize(value, I64) if is_integer else value, code.at(self._report, 8 * at)
+            )
 
     def tell(self, topic: str, op: Op | None, thread: Any, *values: Any) -> None:
         self._write_report(topic, op, thread, values)

@@ -44,7 +44,9 @@ def run_passes(module: Any, names: Sequence[str] = (), machine: Any = None) -> N
         tuning.loop_vectorization = tuning.loop_unrolling = False  # it is vector code already
         machine = machine or _machine()
         with llvm.create_pass_builder(machine, tuning) as builder:
-            passes = llvm.create_new_module_pass_manager() if names else builder.getModulePassManager()
+            passes = (
+                llvm.create_new_module_pass_manager() if names else builder.getModulePassManager()
+            )
             for name in names:
                 getattr(passes, f"add_{name}_pass")()
             passes.run(module, builder)

@@ -1,0 +1,113 @@
+"""Runs a kernel on the CPU with a watcher for each worker, and gathers what they saw."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from gpulab.backends import discovery
+from gpulab.backends.arrays import Placed
+from gpulab.backends.contract import Grid
+from gpulab.compiler.simt.graph import Array
+from gpulab.compiler.simt.watching import COUNTERS, Checks
+from gpulab.errors import BoundsError
+from gpulab.kernels.checking import findings, races
+from gpulab.kernels.checking import state as names
+from gpulab.kernels.checking.planning import Plan, add_planes
+from gpulab.kernels.checking.report import CheckReport, Seen
+from gpulab.kernels.grids import check_limits
+from gpulab.kernels.launching import Binding
+from gpulab.kernels.staging import staged
+from gpulab.kernels.variants import Variants
+
+TRACED_THREADS = 2048
+
+
+class _Watch:
+    """What the workers of one checked launch have in common."""
+
+    def __init__(self, checks: Checks, arguments: Mapping[Array, Placed], grid: Grid) -> None:
+        self.checks, self.arguments, self.grid = checks, arguments, grid
+        self.plan = Plan(checks, arguments, grid.shared_bytes)
+        self._planes = add_planes(self.plan.table, self.plan.of_arguments)
+        blocks, threads = math.prod(grid.blocks), math.prod(grid.threads)
+        scopes = {op.data for op in checks.graph.ops("fence")}
+        self._fences = np.zeros(blocks * (threads + 1) * bool(scopes - {"cta"}), np.int64)
+        every = -(-blocks // max(TRACED_THREADS // threads, 2))
+        self.settings = {
+            "probe_count": len(checks.probes),
+            "threads": threads,
+            "block_shift": names.STAMP_BITS - blocks.bit_length(),
+            "trace_every": every + (every > 1),  # or a 2-D grid's sample is often its edge
+            "syncs_warps": any(op.data == "sync" for op in checks.graph.ops("exchange")),
+            "has_fences": bool(scopes),
+            "fences": self._fences.ctypes.data if self._fences.size else 0,
+            "is_counted": [
+                any((probe.array.space, probe.op.name) == counter for probe in checks.probes)
+                for counter in COUNTERS
+            ],
+        }
+        self.watchers: list[_Watcher] = []
+
+    def new_watcher(self) -> "_Watcher":
+        self.watchers.append(watcher := _Watcher(self))
+        return watcher
+
+
+class _Watcher:
+    def __init__(self, watch: _Watch) -> None:
+        self._checks, self._arguments, self._grid = watch.checks, watch.arguments, watch.grid
+        self._table = watch.plan.table.copy()
+        self._planes = add_planes(self._table, watch.plan.of_shared)
+        self._trace = np.empty((names.MOST_TRACED, len(names.TRACE_FIELDS)), np.int64)
+        self.state = state = np.zeros((), names.STATE)
+        for name, value in watch.settings.items():
+            state[name] = value
+        state["probes"], state["trace"] = self._table.ctypes.data, self._trace.ctypes.data
+        for number, region in enumerate(watch.plan.of_shared):
+            state["cell_counts"][number] = region.cells
+        parts = (state[name].ctypes.data for name in ("wanted", "totals", "counters"))
+        self._places = np.array([races.watch.address, state.ctypes.data, *parts])
+        self.address: int = self._places.ctypes.data
+
+    @property
+    def trace(self) -> Any:
+        return self._trace[: self.state["traced"]]
+
+    def finding(self) -> Exception:
+        return findings.explain(self.state, self._checks.probes, self._arguments, self._grid)
+
+
+def check(variants: Variants, grid: Grid, stream: int | None, *arguments: Any) -> CheckReport:
+    cpu = discovery.device("cpu")
+    check_limits(grid, cpu)
+    variant, parts = variants.for_arguments(arguments)
+    kernel = variant.checked
+    assert kernel.checks
+    with cpu.use() as queue, staged(parts, cpu, queue) as here:
+        placed = (part.array for part in here if part.array)
+        arrays = dict(zip(kernel.graph.arrays, placed, strict=False))  # arguments come first
+        watch = _Watch(kernel.checks, arrays, grid)
+        binding = Binding(variant, kernel.code_for(grid, watch.new_watcher), grid, cpu, queue, here)
+        try:
+            binding.run(here)
+        except BoundsError:
+            for watcher in watch.watchers:  # an index that was read from unwritten memory
+                if watcher.state["finding"]:
+                    raise watcher.finding() from None
+            raise
+    probes, states = kernel.checks.probes, [watcher.state for watcher in watch.watchers]
+    seen = Seen(
+        probes,
+        {
+            probe.array: findings.view_of(probe.array, arrays, grid)._replace(owner=None)
+            for probe in probes
+        },
+        sum(state["totals"][: len(probes)] for state in states).tolist(),  # type: ignore[union-attr]
+        dict(
+            zip(COUNTERS, np.max([state["most"] for state in states], axis=0).tolist(), strict=True)
+        ),
+        np.concatenate([watcher.trace for watcher in watch.watchers]),
+    )
+    return CheckReport(variants.name, grid, str(cpu), seen)

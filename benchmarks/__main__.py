@@ -6,6 +6,8 @@ SUITES = {
     "gpu_hashes": "the check and the search against CUDA C++ (needs the same)",
     "cpu": "frames against NumPy, Numba, Taichi and Warp (needs the peers group)",
     "cpu_hashes": "the search against OpenSSL (needs cc and its headers), the check against NumPy",
+    "cpu_kernels": "CUDA kernels on the CPU against Numba's simulator and PoCL, and checked",
+    "gpu_kernels": "launches against cuda.jit, and check against compute-sanitizer (needs a GPU)",
     "browser": "the live view against jupyter_rfb (needs Chromium and the peers group)",
     "panel": "the hash panel's slider during a search (needs Chromium)",
     "latency": "import, first frames, first searches, and single calls",

@@ -6,30 +6,23 @@ from typing import TYPE_CHECKING, Any
 from gpulab.backends.contract import Device, Platform
 from gpulab.backends.discovery import device, devices, platforms
 from gpulab.errors import (
-    KernelError,
-    BoundsError,
-    RaceError,
-    BarrierError,
-    UninitializedError,
     ArgumentError,
     ArgumentTypeError,
+    BarrierError,
+    BoundsError,
     CompileError,
     DeviceError,
     DeviceNotFoundError,
     DriverError,
     GpuLabError,
+    KernelError,
+    RaceError,
     SearchInterrupted,
+    UninitializedError,
     describe_error,
 )
 
 if TYPE_CHECKING:
-    from gpulab.kernels.kernel import Kernel
-    from gpulab.kernels.kernel import kernel
-    from gpulab.kernels.arrays import DeviceArray
-    from gpulab.kernels.arrays import to_device
-    from gpulab.kernels.arrays import device_array
-    from gpulab.kernels.arrays import random_states
-    from gpulab.kernels.checking.report import CheckReport
     from gpulab.hashing.blocks import BITCOIN_BLOCKS
     from gpulab.hashing.checks import HashBatch, check_hashes
     from gpulab.hashing.headers import Header
@@ -39,6 +32,9 @@ if TYPE_CHECKING:
     from gpulab.images.parameters import Color, Mouse, Slider
     from gpulab.images.shaders import Shader, shader
     from gpulab.images.waves import wave
+    from gpulab.kernels.arrays import DeviceArray, device_array, random_states, to_device
+    from gpulab.kernels.checking.report import CheckReport
+    from gpulab.kernels.kernel import Kernel, kernel
     from gpulab.widgets.hash_lab import HashPanel, hash_panel
     from gpulab.widgets.view import LiveView, live
 

@@ -171,6 +171,11 @@ def _explain(source: Source, error: Exception) -> str:
     text = re.sub(r"\x1b\[\d+m|Failed in \w+ mode pipeline \(.*\)\n", "", str(error))
     text = re.sub(r"^(During: |Pass \w+$).*\n?", "", text, flags=re.MULTILINE)
     text = re.sub(r"\n\s*\n", "\n", text).strip()
+    if re.search(r"function (shared|local)\.array", text):
+        text += (
+            "\nThe shape must be plain numbers or global names, and the dtype one such as float32. "
+            "For TILE + 1, define a global that holds it."
+        )
     return f"Numba cannot compile {source.function.__name__}: {text}"
 
 

@@ -2,19 +2,19 @@
 
 from gpulab.errors.catalogue import ErrorInfo, describe_error, driver_error
 from gpulab.errors.exceptions import (
-    KernelError,
-    BoundsError,
-    RaceError,
-    BarrierError,
-    UninitializedError,
     ArgumentError,
     ArgumentTypeError,
+    BarrierError,
+    BoundsError,
     CompileError,
     DeviceError,
     DeviceNotFoundError,
     DriverError,
     GpuLabError,
+    KernelError,
+    RaceError,
     SearchInterrupted,
+    UninitializedError,
 )
 
 __all__ = [

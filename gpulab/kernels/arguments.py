@@ -4,6 +4,7 @@ import enum
 import math
 import struct
 from collections.abc import Hashable, Iterator, Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numba
@@ -116,11 +117,9 @@ def leaves(type: Any, name: str) -> Iterator[tuple[Any, str]]:
         yield type, name
 
 
-def find_arrays(parts: Sequence[Part], names: Sequence[str]) -> dict[int, tuple[str, int]]:
-    """The name and rank of each array, by the position of the word with its address."""
-    found, at = {}, 0
-    for part, name in zip(parts, names, strict=True):
-        if part.array:
-            found[at + DATA_WORD] = name, len(part.array.shape)
-        at += len(part.words) // 8
-    return found
+def find_arrays(parts: Sequence[Part]) -> dict[int, int]:
+    """Which parts are arrays, by the position of the word with the array's address."""
+    starts = accumulate((len(part.words) // 8 for part in parts), initial=DATA_WORD)
+    return {
+        word: at for at, (part, word) in enumerate(zip(parts, starts, strict=False)) if part.array
+    }

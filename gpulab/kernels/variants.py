@@ -26,10 +26,9 @@ class Variant:
         self, source: Source, signature: Sequence[Any], names: Sequence[str], parts: Sequence[Part]
     ) -> None:
         self.source, self.signature = source, signature
-        self.names = [
-            name for pair in zip(signature, names, strict=True) for _, name in leaves(*pair)
-        ]
-        self._arrays = find_arrays(parts, self.names)
+        typed = [leaf for pair in zip(signature, names, strict=True) for leaf in leaves(*pair)]
+        places = find_arrays(parts)
+        self._arrays = {word: (typed[at][1], typed[at][0].ndim) for word, at in places.items()}
         self._codes = KernelCache("kernels written in Python", self._compile)
 
     @cached_property

@@ -17,7 +17,7 @@ from gpulab.compiler.simt.graph import WARP, Graph, Op
 from gpulab.compiler.simt.memory import Memory
 from gpulab.compiler.simt.pauses import Pauses
 from gpulab.compiler.simt.values import Values
-from gpulab.compiler.simt.vectors import scalar_type
+from gpulab.compiler.simt.vectors import filled, scalar_type
 from gpulab.compiler.simt.warps import Warps
 from gpulab.compiler.simt.watching import Checks, Watch
 from gpulab.compiler.simt.worker import MOST_THREADS, Worker
@@ -89,6 +89,8 @@ def compile_blocks(
 
     given = values.given
     given.update({name: code.get(I32, field(name)) for name in _SIZES})
+    for axis in "xyz":  # The masks change nothing, but tell LLVM that no index is negative.
+        given[f"ntid.{axis}"] = builder.and_(given[f"ntid.{axis}"], I32(2 * MOST_THREADS - 1))
     for op in graph.parameters:
         given[op.data] = code.get(scalar_type(op.type), code.at(worker.parameters, 8 * op.data))
     watch = checks.emit_into(worker, values) if checks else Watch()
@@ -103,7 +105,7 @@ def compile_blocks(
         row = builder.udiv(number, across)
         places = builder.urem(number, across), builder.urem(row, down), builder.udiv(row, down)
         for axis, place in zip("xyz", places, strict=True):
-            given[f"ctaid.{axis}"] = builder.trunc(place, I32)
+            given[f"ctaid.{axis}"] = builder.and_(builder.trunc(place, I32), I32(2**31 - 1))
         if warps:
             warps.begin_block(field("masks"))
         started, header = code.variable(I32(0)), [code.slot(I32) for _ in range(3)]
@@ -127,7 +129,8 @@ def compile_blocks(
         point, first, mask = map(builder.load, header)
         worker.first_thread = given["thread"] = first
         for name in _TABLES[2:]:
-            given[name] = code.get(I32 if layout.rows else code.of(I32), field(name, first))
+            place = code.get(I32 if layout.rows else code.of(I32), field(name, first))
+            given[name] = builder.and_(place, filled(place.type, MOST_THREADS - 1))
         emitter = Gang(worker, graph, divergence, values, memory, pauses, warps, watch)
         emitter.emit(point, builder.trunc(mask, code.mask_type), following)
         builder.position_at_end(finished)

@@ -2,23 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from llvmlite import ir
 
-from gpulab.compiler.simt import atomics
+from gpulab.compiler.simt import atomics, transfers
 from gpulab.compiler.simt.graph import ORIGIN_BITS, Array, Graph, Op
 from gpulab.compiler.simt.lines import UNIFORM, all_of
 from gpulab.compiler.simt.values import Values
-from gpulab.compiler.simt.vectors import I8, POINTER, Vectors, filled, scalar_type
+from gpulab.compiler.simt.vectors import I8, POINTER, filled, scalar_type
 from gpulab.compiler.simt.watching import Watch
 from gpulab.compiler.simt.worker import MOST_THREADS, Worker
-from gpulab.compiler.targets.instructions import I1, I32, I64
-from gpulab.compiler.targets.native import has_feature
+from gpulab.compiler.targets.instructions import I1, I64
 
 MOST_SHARED_BYTES = 48 * 1024
-WIDEST_GAP = 4  # in elements, over which moving a whole stretch beats picking from it
 
 
 @dataclass(frozen=True)
@@ -190,83 +187,15 @@ class Memory:
                 stride = stride * scale + step
         if stride is not None:
             start, offset = builder.gep(start, [offset]), code.steps(I64, stride)
+        is_unknown = self._values.shape(op.operands[0]).stride is None
         if op.name == "store":
-            _store(code, self._values.whole(op.operands[1]), start, offset, stride, mask, op.nbytes)
+            store = transfers.store_unknown if is_unknown else transfers.store
+            store(code, self._values.whole(op.operands[1]), start, offset, stride, mask)
             return
         if op.name == "load":
-            value = _load(code, result.type.pointee, start, offset, stride, mask, op.nbytes)
+            load = transfers.load_unknown if is_unknown else transfers.load
+            value = load(code, result.type.pointee, start, offset, stride, mask)
         else:
             operands = [self._values.vector(each) for each in op.operands[1:]]
             value = atomics.apply(code, op, array, start, offset, stride == 0, mask, operands)
         builder.store(value, result)
-
-
-def _load(
-    code: Vectors, type: Any, start: Any, offsets: Any, stride: int | None, mask: Any, size: int
-) -> Any:
-    """Along a line all lanes are inside the array, so idle ones may read too."""
-    if stride == 0:
-        value = code.get(getattr(type, "element", type), start)
-        return value if value.type == type else code.splat(value)
-    if stride is None or stride % size or abs(stride) > WIDEST_GAP * size:
-        return code.outlined(f"gather {type}", type, partial(_gather, type), start, offsets, mask)
-    places = [lane * stride // size for lane in range(code.lanes)]
-    lowest = min(places)
-    stretch = ir.VectorType(type.element, max(places) - lowest + 1)
-    value = code.get(stretch, code.at(start, lowest * size))
-    return value if stride == size else code.shuffled(value, [at - lowest for at in places])
-
-
-def _store(
-    code: Vectors, value: Any, start: Any, offsets: Any, stride: int | None, mask: Any, size: int
-) -> None:
-    if stride == 0:
-        code.put(code.in_lane(value, code.last_lane(mask)), start)
-    elif stride == size and has_feature("avx512bw" if size < 4 else "avx"):
-        code.put_lanes(code.splat(value), start, mask)
-    elif stride in range(size, WIDEST_GAP * size + 1, size):
-        body = partial(_store_spaced, stride // size, stride)
-        code.outlined(f"store {stride}", ir.VoidType(), body, code.splat(value), start, mask)
-    else:
-        code.outlined("scatter", ir.VoidType(), _scatter, code.splat(value), start, offsets, mask)
-
-
-def _store_spaced(gap: int, stride: int, code: Vectors, value: Any, start: Any, mask: Any) -> None:
-    builder = code.builder
-    if has_feature("avx512bw"):
-        places = [code.lanes if at % gap else at // gap for at in range(gap * code.lanes)]
-        idle = filled(code.of(I1), 0)
-        lanes = code.shuffled(code.spread(mask), places, idle)
-        code.put_lanes(code.shuffled(value, [at // gap for at in range(len(places))]), start, lanes)
-        return
-    with builder.if_else(builder.icmp_signed("==", mask, mask.type(-1))) as (everyone, some):
-        with everyone:
-            for lane in range(code.lanes):
-                code.put(builder.extract_element(value, I32(lane)), code.at(start, lane * stride))
-        with some:
-            _scatter(code, value, start, code.steps(I64, stride), mask)
-
-
-def _gather(type: Any, code: Vectors, start: Any, offsets: Any, mask: Any) -> Any:
-    """Idle lanes read the first busy lane's place, which saves a branch for each."""
-    builder, stored = code.builder, code.variable(offsets)
-    spare = code.get(I64, code.at(stored, code.first_lane(mask), 8))
-    builder.store(builder.select(code.spread(mask), offsets, code.splat(spare)), stored)
-    value = ir.Constant(type, None)
-    for lane in range(code.lanes):
-        offset = builder.load_atomic(
-            builder.bitcast(code.at(stored, 8 * lane), I64.as_pointer()), "monotonic", 8
-        )
-        value = builder.insert_element(
-            value, code.get(type.element, code.at(start, offset)), I32(lane)
-        )
-    return value
-
-
-def _scatter(code: Vectors, value: Any, start: Any, offsets: Any, mask: Any) -> None:
-    builder, element = code.builder, value.type.element
-    elements = builder.bitcast(code.variable(value), element.as_pointer())
-    places = code.variable(offsets)
-    with code.each_lane(mask) as lane:
-        place = code.at(start, code.get(I64, code.at(places, lane, 8)))
-        code.put(builder.load(builder.gep(elements, [lane])), place)

@@ -6,12 +6,10 @@ rounds: each empties one queue, and a barrier opens when nothing else is left to
 
 from typing import Any
 
-from llvmlite import ir
-
 from gpulab.compiler.simt.divergence import Divergence
 from gpulab.compiler.simt.graph import Block, Graph
 from gpulab.compiler.simt.values import Values
-from gpulab.compiler.simt.vectors import element_of, is_vector
+from gpulab.compiler.simt.vectors import nbytes_of
 from gpulab.compiler.simt.warps import Warps
 from gpulab.compiler.simt.watching import Watch
 from gpulab.compiler.simt.worker import MOST_THREADS, Worker
@@ -19,12 +17,6 @@ from gpulab.compiler.targets.instructions import I1, I32
 
 # An entry begins with the number of its pause, the first thread of its gang, and its mask.
 HEADER_BYTES = 16
-
-
-def _nbytes(type: Any) -> int:
-    element = element_of(type)
-    bits = element.width if isinstance(element, ir.IntType) else int(element.intrinsic_name[1:])
-    return -(-bits * (type.count if is_vector(type) else 1) // 8)
 
 
 class _Queue:
@@ -63,8 +55,8 @@ class Pauses:
             kept = sorted(divergence.live[block.targets[0]], key=order.__getitem__)
             slots = [slot for op in kept for slot in values.slots(op)]
             at, self._fields[block] = HEADER_BYTES, []
-            for slot in sorted(slots, key=lambda slot: _nbytes(slot.type.pointee)):
-                size = _nbytes(slot.type.pointee)
+            for slot in sorted(slots, key=lambda slot: nbytes_of(slot.type.pointee)):
+                size = nbytes_of(slot.type.pointee)
                 at += -at % min(size, 64)
                 self._fields[block].append((slot, at))
                 at += size

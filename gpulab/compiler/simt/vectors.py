@@ -30,6 +30,11 @@ def like(type: Any, element: Any) -> Any:
     return ir.VectorType(element, type.count) if is_vector(type) else element
 
 
+def nbytes_of(type: Any) -> int:
+    bits = int(element_of(type).intrinsic_name[1:])
+    return -(-bits * (type.count if is_vector(type) else 1) // 8)
+
+
 def suffix(type: Any) -> str:
     return (f"v{type.count}" if is_vector(type) else "") + str(element_of(type).intrinsic_name)
 

@@ -15,6 +15,7 @@ from gpulab.compiler.simt.values import Values
 from gpulab.compiler.simt.vectors import Vectors, filled, is_vector, scalar_type
 from gpulab.compiler.simt.worker import MOST_THREADS, Worker
 from gpulab.compiler.targets.instructions import I32, I64
+from gpulab.compiler.targets.native import has_feature
 
 _KINDS = ("sync", "index", "up", "down", "xor", "ballot", "match")  # only like meets like
 
@@ -140,6 +141,8 @@ class Warps:
             places = [_source_lane(how, lane, operand.data % WARP) for lane in range(WARP)]
             return code.shuffled(source, places)
         given = self._values.vector(operand)
+        if has_feature("avx512f"):
+            return _permute(how, code, source, given)
         return code.outlined(how, source.type, partial(_permute, how), source, given, pure=True)
 
 
@@ -155,6 +158,12 @@ def _permute(how: str, code: Vectors, source: Any, given: Any) -> Any:
         places = {"up": builder.sub, "down": builder.add, "xor": builder.xor}[how](lanes, places)
         is_inside = builder.icmp_unsigned("<", places, filled(places.type, WARP))
         places = builder.select(is_inside, places, lanes)
+    if has_feature("avx512f"):
+        halves = range(WARP // 2), range(WARP // 2, WARP)
+        low, high = (code.shuffled(source, half) for half in halves)
+        name = "llvm.x86.avx512.vpermi2var.d.512"
+        first, second = (code.call(name, low.type, low, code.shuffled(places, half), high) for half in halves)
+        return code.shuffled(first, range(WARP), second)
     result = source
     for lane in map(I32, range(WARP)):
         value = builder.extract_element(source, builder.extract_element(places, lane))

@@ -1,17 +1,17 @@
 """Runs a kernel on the CPU with a watcher for each worker, and gathers what they saw."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from gpulab.backends import discovery
-from gpulab.backends.arrays import Placed
 from gpulab.backends.contract import Grid
-from gpulab.compiler.simt.graph import Array
 from gpulab.compiler.simt.watching import COUNTERS, Checks
+from gpulab.compiler.simt.worker import MOST_THREADS
 from gpulab.errors import BoundsError
+from gpulab.kernels.arguments import Part
 from gpulab.kernels.checking import findings, races
 from gpulab.kernels.checking import state as names
 from gpulab.kernels.checking.planning import Plan, add_planes
@@ -21,15 +21,14 @@ from gpulab.kernels.launching import Binding
 from gpulab.kernels.staging import staged
 from gpulab.kernels.variants import Variants
 
-TRACED_THREADS = 2048
+TRACED_THREADS = 1024
 
 
 class _Watch:
     """What the workers of one checked launch have in common."""
 
-    def __init__(self, checks: Checks, arguments: Mapping[Array, Placed], grid: Grid) -> None:
-        self.checks, self.arguments, self.grid = checks, arguments, grid
-        self.plan = Plan(checks, arguments, grid.shared_bytes)
+    def __init__(self, checks: Checks, grid: Grid, parts: Sequence[Part]) -> None:
+        self.checks, self.grid, self.plan = checks, grid, Plan(checks, grid, parts)
         self._planes = add_planes(self.plan.table, self.plan.of_arguments)
         blocks, threads = math.prod(grid.blocks), math.prod(grid.threads)
         scopes = {op.data for op in checks.graph.ops("fence")}
@@ -54,17 +53,28 @@ class _Watch:
         self.watchers.append(watcher := _Watcher(self))
         return watcher
 
+    def seen(self) -> Seen:
+        probes, states = self.checks.probes, [watcher.state for watcher in self.watchers]
+        arrays = {probe.array for probe in probes}
+        views = {each: findings.view_of(each, self.plan.arguments, self.grid) for each in arrays}
+        totals = np.sum([state["totals"][: len(probes)] for state in states], axis=0).tolist()
+        most = np.max([state["most"] for state in states], axis=0).tolist()
+        trace = np.concatenate([watcher.trace for watcher in self.watchers])
+        return Seen(probes, views, totals, dict(zip(COUNTERS, most, strict=True)), trace)
+
 
 class _Watcher:
     def __init__(self, watch: _Watch) -> None:
-        self._checks, self._arguments, self._grid = watch.checks, watch.arguments, watch.grid
+        self._checks, self._arguments, self._grid = watch.checks, watch.plan.arguments, watch.grid
         self._table = watch.plan.table.copy()
         self._planes = add_planes(self._table, watch.plan.of_shared)
         self._trace = np.empty((names.MOST_TRACED, len(names.TRACE_FIELDS)), np.int64)
+        self._turns = np.empty((len(self._table), MOST_THREADS), np.uint8)
         self.state = state = np.zeros((), names.STATE)
         for name, value in watch.settings.items():
             state[name] = value
         state["probes"], state["trace"] = self._table.ctypes.data, self._trace.ctypes.data
+        state["turns"] = self._turns.ctypes.data
         for number, region in enumerate(watch.plan.of_shared):
             state["cell_counts"][number] = region.cells
         parts = (state[name].ctypes.data for name in ("wanted", "totals", "counters"))
@@ -86,9 +96,7 @@ def check(variants: Variants, grid: Grid, stream: int | None, *arguments: Any) -
     kernel = variant.checked
     assert kernel.checks
     with cpu.use() as queue, staged(parts, cpu, queue) as here:
-        placed = (part.array for part in here if part.array)
-        arrays = dict(zip(kernel.graph.arrays, placed, strict=False))  # arguments come first
-        watch = _Watch(kernel.checks, arrays, grid)
+        watch = _Watch(kernel.checks, grid, here)
         binding = Binding(variant, kernel.code_for(grid, watch.new_watcher), grid, cpu, queue, here)
         try:
             binding.run(here)
@@ -97,17 +105,4 @@ def check(variants: Variants, grid: Grid, stream: int | None, *arguments: Any) -
                 if watcher.state["finding"]:
                     raise watcher.finding() from None
             raise
-    probes, states = kernel.checks.probes, [watcher.state for watcher in watch.watchers]
-    seen = Seen(
-        probes,
-        {
-            probe.array: findings.view_of(probe.array, arrays, grid)._replace(owner=None)
-            for probe in probes
-        },
-        sum(state["totals"][: len(probes)] for state in states).tolist(),  # type: ignore[union-attr]
-        dict(
-            zip(COUNTERS, np.max([state["most"] for state in states], axis=0).tolist(), strict=True)
-        ),
-        np.concatenate([watcher.trace for watcher in watch.watchers]),
-    )
-    return CheckReport(variants.name, grid, str(cpu), seen)
+    return CheckReport(variants.name, grid, str(cpu), watch.seen())

@@ -1,7 +1,7 @@
 """Puts a race, or a read of unwritten memory, into words."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,18 +17,19 @@ from gpulab.kernels.checking import state as names
 _VERBS = {"load": "reads it", "store": "writes it", "atomic": "changes it atomically"}
 
 
-def view_of(array: Array, arguments: Mapping[Array, Placed], grid: Grid) -> Placed:
-    """Its shape and strides. Its address counts from its lowest byte."""
+class View(NamedTuple):
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+
+def view_of(array: Array, arguments: Mapping[Array, Placed], grid: Grid) -> View:
     if array in arguments:
-        return arguments[array]._replace(
-            address=arguments[array].address - arguments[array].span.start
-        )
+        return View(arguments[array].shape, arguments[array].strides)
     shape = array.shape if array.nbytes else (grid.shared_bytes // array.itemsize,)
-    strides = packed_strides(shape, array.itemsize)
-    return Placed(None, 0, shape, strides, np.dtype(f"V{array.itemsize}"), None)  # type: ignore[arg-type]
+    return View(shape, packed_strides(shape, array.itemsize))
 
 
-def indices_at(view: Placed, offsets: Any) -> list[Any]:
+def indices_at(view: View, offsets: Any) -> list[Any]:
     """For each axis, the indices of the elements at these offsets from the lowest byte."""
     indices: list[Any] = [offsets * 0] * len(view.shape)
     for axis in sorted(range(len(view.shape)), key=lambda axis: -abs(view.strides[axis])):

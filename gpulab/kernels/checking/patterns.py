@@ -6,18 +6,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpulab.compiler.simt.graph import WARP
-from gpulab.compiler.simt.worker import MOST_THREADS
 
 SECTOR_BYTES, BANK_BYTES = 32, 4  # and there are as many banks as lanes
+_SCRAMBLE = 0x2545F4914F6CDD1D
 
 
 def _requests(trace: NDArray[np.int64], lanes: int) -> NDArray[np.int64]:
     """A number for each row, the same for those that `lanes` neighbours make together."""
     _, block, thread, turn, _ = trace.T
-    _, turns = np.unique(turn, return_inverse=True)
-    _, blocks = np.unique(block, return_inverse=True)
-    keys = (turns * (blocks.max() + 1) + blocks) * MOST_THREADS + thread // lanes
-    return np.unique(keys, return_inverse=True)[1]
+    keys = (turn * _SCRAMBLE + block) * _SCRAMBLE + thread // lanes
+    starts = np.flatnonzero(np.diff(keys, prepend=keys[0] - 1))  # a gang's rows lie together
+    return np.repeat(
+        np.unique(keys[starts], return_inverse=True)[1], np.diff(starts, append=len(keys))
+    )
 
 
 def _distinct(requests: NDArray[np.int64], places: NDArray[np.int64]) -> tuple[Any, Any]:

@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpulab.backends.arrays import Placed
 from gpulab.backends.contract import Grid
 from gpulab.compiler.simt.graph import Array
 from gpulab.compiler.simt.reports import name_place
 from gpulab.compiler.simt.watching import Probe
-from gpulab.kernels.checking.findings import indices_at
+from gpulab.kernels.checking.findings import View, indices_at
 
 MOST_ROWS, MOST_COLUMNS, FOLD = 34, 34, 32  # a 1-D array is folded into rows of a warp
 MOST_PANELS, MOST_STRIPES, MOST_NAMED = 8, 4, 6
@@ -23,7 +22,7 @@ _UNTOUCHED = 'fill="currentColor" fill-opacity=".09"'
 
 
 def draw(
-    probes: list[Probe], views: Mapping[Array, Placed], trace: NDArray[np.int64], grid: Grid
+    probes: list[Probe], views: Mapping[Array, View], trace: NDArray[np.int64], grid: Grid
 ) -> str:
     if not len(trace):
         return ""
@@ -48,7 +47,7 @@ def draw(
     return f'<div style="{style}">{"".join(panels)}</div>'
 
 
-def _array(title: str, name: str, view: Placed, rows: NDArray[np.int64], grid: Grid) -> str:
+def _array(title: str, name: str, view: View, rows: NDArray[np.int64], grid: Grid) -> str:
     """The part from the first element touched. Axes after the second share a cell."""
     indices = indices_at(view, rows[:, -1]) or [rows[:, -1] * 0]
     is_folded = len(indices) == 1

@@ -1,7 +1,7 @@
 """Works out which of a kernel's accesses could conflict, so that only those are stamped."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -10,11 +10,13 @@ import numpy as np
 import psutil
 from numpy.typing import NDArray
 
-from gpulab.backends.arrays import Placed
+from gpulab.backends.contract import Grid
 from gpulab.compiler.simt.graph import Array, Block, is_same
 from gpulab.compiler.simt.ordering import needed_by, reached, reverse_postorder
 from gpulab.compiler.simt.watching import Checks, Probe
 from gpulab.errors import DeviceError
+from gpulab.kernels.arguments import Part
+from gpulab.kernels.checking.ownership import Ownership
 from gpulab.kernels.checking.state import ATOMIC, MOST_PROBES, PROBE, READ, WRITE
 from gpulab.kernels.staging import overlapping
 
@@ -74,25 +76,26 @@ class Region:
 
 
 class Plan:
-    """`arguments` are on the host."""
+    """The parts' arrays are on the host."""
 
-    def __init__(
-        self, checks: Checks, arguments: Mapping[Array, Placed], dynamic_bytes: int
-    ) -> None:
+    def __init__(self, checks: Checks, grid: Grid, parts: Sequence[Part]) -> None:
         self._checks, self._habits = checks, habits_of(checks)
         self.table = np.zeros(len(checks.probes), PROBE)
         self.table["kind"], self.table["acquires"] = self._habits.kinds, self._habits.acquires
         self.table["shared"] = -1
-        arrays = checks.graph.arrays
+        arrays, placed = checks.graph.arrays, dict(enumerate(p.array for p in parts if p.array))
+        self.arguments = {arrays[at]: placed[at] for at in placed}  # they come first
+        ownership = Ownership(checks.graph, grid, parts)
         self.of_arguments = [
             self._region({arrays[at]: each.span for at, each in group.items()}, group.values())
-            for group in overlapping({array.number: each for array, each in arguments.items()})
+            for group in overlapping(placed)
+            if len(group) > 1 or not ownership.is_private(arrays[min(group)], group[min(group)])
         ]
         shared = dict.fromkeys(
             probe.array for probe in checks.probes if probe.array.space == "shared"
         )
         self.of_shared = [
-            self._region({each: range(each.nbytes or dynamic_bytes)}) for each in shared
+            self._region({each: range(each.nbytes or grid.shared_bytes)}) for each in shared
         ]
         for number, region in enumerate(self.of_shared):
             self.table["shared"][region.probes] = number

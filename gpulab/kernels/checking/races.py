@@ -24,7 +24,7 @@ _ROW = len(names.TRACE_FIELDS)
 _PROBE_BYTES = PROBE.itemsize
 _Function = TypeVar("_Function")
 _compiled: Callable[[_Function], _Function] = numba.njit(
-    _nrt=False, error_model="numpy", no_cpython_wrapper=True
+    _nrt=False, error_model="numpy", no_cpython_wrapper=True, forceinline=True
 )
 
 
@@ -35,7 +35,8 @@ def _from_address(result: Any) -> Any:
     return intrinsic(lambda typing, address: (result(types.int64), generate))
 
 
-_words, _probe = map(_from_address, (types.CPointer(types.int64), numba.from_dtype(PROBE)))
+_bytes, _words = (_from_address(types.CPointer(each)) for each in (types.uint8, types.int64))
+_probe = _from_address(numba.from_dtype(PROBE))
 
 
 @_compiled
@@ -138,10 +139,11 @@ def _access(
 ) -> bool:
     probe = _probe(state.probes + number * _PROBE_BYTES)
     low, high = trailing_zeros(mask), 64 - leading_zeros(mask)
-    if state.is_tracing and state.turns[number, first + low] < names.TRACED_TURNS:
+    turns = _bytes(state.turns + number * MOST_THREADS + first)
+    if state.is_tracing and turns[low] < names.TRACED_TURNS:
         for lane in range(low, high):
             if mask >> lane & 1 and state.traced < names.MOST_TRACED:
-                state.turns[number, first + lane] += 1
+                turns[lane] += 1
                 row = _words(state.trace + 8 * _ROW * state.traced)
                 row[0], row[1], row[2], row[3] = number, state.block, first + lane, turn
                 row[4] = vector[lane] if start < 0 else start + lane * stride
@@ -160,11 +162,12 @@ def _access(
         + (number << PROBE_SHIFT)
     )
     if stride and probe.cells == 1 and mask == (1 << high) - (1 << low):
-        cell, step = (
-            (probe.start + start + low * stride) >> probe.cell_shift,
-            stride >> probe.cell_shift,
-        )
-        if _visit_run(state, probe, cell, step, high - low, mine + (low << THREAD_SHIFT)):
+        cell = (probe.start + start + low * stride) >> probe.cell_shift
+        step, count, its = stride >> probe.cell_shift, high - low, mine + (low << THREAD_SHIFT)
+        if step == 1:  # a copy of its own, which vectorises
+            if _visit_run(state, probe, cell, 1, count, its):
+                return False
+        elif _visit_run(state, probe, cell, step, count, its):
             return False
     # Where all read one cell, the lanes at the ends stand for the others.
     leap = max(high - low - 1, 1) if start >= 0 and not (stride or state.syncs_warps) else 1
@@ -190,7 +193,7 @@ def _begin(state: Any, block: int) -> None:
     for number in range(state.probe_count):
         state.wanted[number], state.unwritten[number] = 1, state.cell_counts[number]
         for thread in range(state.threads if state.is_tracing else 0):
-            state.turns[number, thread] = 0
+            _bytes(state.turns)[number * MOST_THREADS + thread] = 0
     if state.has_fences:
         state.anyone_acquired = state.block_acquired = 0
         for thread in range(state.threads):

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpulab.backends.arrays import Placed
 from gpulab.backends.contract import Grid
 from gpulab.compiler.simt.graph import Array
 from gpulab.compiler.simt.watching import Probe
 from gpulab.kernels.checking import patterns, picture
+from gpulab.kernels.checking.findings import View
 from gpulab.kernels.grids import as_written
 
 KINDS = {"load": "read", "store": "write", "atomic": "atomic"}
@@ -24,7 +24,7 @@ KINDS = {"load": "read", "store": "write", "atomic": "atomic"}
 @dataclass(frozen=True)
 class Seen:
     probes: list[Probe]
-    views: Mapping[Array, Placed]
+    views: Mapping[Array, View]
     totals: list[int]  # by probe
     most: Mapping[tuple[str, str], int]  # of any one thread, by space and operation
     trace: NDArray[np.int64]  # of a sample of blocks and of loops' turns

@@ -19,7 +19,7 @@ WRITE, READ, ATOMIC = range(3)
 RACE, UNWRITTEN, CLOCK_RAN_OUT = range(1, 4)
 
 TRACED_TURNS = 32  # of a probe, for each thread
-MOST_TRACED = 2**18  # accesses, for each worker
+MOST_TRACED = 100_000  # accesses, for each worker
 TRACE_FIELDS = ("probe", "block", "thread", "turn", "offset")
 
 PROBE = np.dtype(
@@ -53,7 +53,7 @@ STATE = np.dtype(
         ("acquired", "u1", MOST_THREADS),
         ("fenced", "i8", MOST_THREADS),  # the clock at each thread's last fence
         ("known", "i8", (MOST_THREADS, WARP)),  # up to when a thread has synchronised with a lane
-        ("turns", "u1", (MOST_PROBES, MOST_THREADS)),
+        ("turns", "i8"),  # the address of counts of traced accesses, by probe and thread
     ],
     align=True,
 )

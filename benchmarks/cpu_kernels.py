@@ -95,9 +95,18 @@ def main() -> None:
         simulated = first_launch(name, size, "one.kernel", NUMBA_ENABLE_CUDASIM="1")[0]
         plain, checked = (median_of(101, with_gpulab(name, size, each)) for each in (False, True))
         firsts = (f"{each:.2f}" for each in first_launch(name, size, ours))
-        times = (f"{1000 * each:,.{0 if each > 0.1 else 3}f}" for each in (simulated, plain, checked))
+        times = (
+            f"{1000 * each:,.{0 if each > 0.1 else 3}f}" for each in (simulated, plain, checked)
+        )
         rows.append([f"{name}, {size:,}", *times, f"{simulated / plain:,.0f}x", *firsts])
-    head = ["Simulator, ms", "gpulab, ms", "Checked, ms", "Ratio", "First launch, s", "With imports"]
+    head = [
+        "Simulator, ms",
+        "gpulab, ms",
+        "Checked, ms",
+        "Ratio",
+        "First launch, s",
+        "With imports",
+    ]
     print_table(f"Small launches on {cpu}", ["", *head], rows)
 
     peers = {
@@ -114,6 +123,8 @@ def main() -> None:
         times = in_turns(timers, 7)
         best = min(times[label] for label in peers)
         ratios = f"{best / times['gpulab']:.2f}x", f"{times['Checked'] / times['gpulab']:.1f}x"
-        rows.append([f"{name}, {size:,}", *(f"{1000 * each:.1f}" for each in times.values()), *ratios])
+        rows.append(
+            [f"{name}, {size:,}", *(f"{1000 * each:.1f}" for each in times.values()), *ratios]
+        )
     head = ["", *times, "Against the best PoCL", "Price of checking"]
     print_table(f"Milliseconds for large launches on {cpu}", head, rows)

@@ -13,9 +13,10 @@ from gpulab.compiler.simt.values import Values
 from gpulab.compiler.simt.vectors import I8, POINTER, filled, scalar_type
 from gpulab.compiler.simt.watching import Watch
 from gpulab.compiler.simt.worker import MOST_THREADS, Worker
-from gpulab.compiler.targets.instructions import I1, I64
+from gpulab.compiler.targets.instructions import I1, I32, I64
 
 MOST_SHARED_BYTES = 48 * 1024
+PREFETCH_BYTES = 256
 
 
 @dataclass(frozen=True)
@@ -187,6 +188,10 @@ class Memory:
                 stride = stride * scale + step
         if stride is not None:
             start, offset = builder.gep(start, [offset]), code.steps(I64, stride)
+        if array.space == "global" and stride == op.nbytes:
+            # Tiles of a 2-D array read too many rows at once for the CPU to see what comes next.
+            ahead, is_write = code.at(start, PREFETCH_BYTES), I32(int(op.name != "load"))
+            code.call("llvm.prefetch.p0", ir.VoidType(), ahead, is_write, I32(3), I32(1))
         is_unknown = self._values.shape(op.operands[0]).stride is None
         if op.name == "store":
             store = transfers.store_unknown if is_unknown else transfers.store

@@ -162,7 +162,9 @@ def _permute(how: str, code: Vectors, source: Any, given: Any) -> Any:
         halves = range(WARP // 2), range(WARP // 2, WARP)
         low, high = (code.shuffled(source, half) for half in halves)
         name = "llvm.x86.avx512.vpermi2var.d.512"
-        first, second = (code.call(name, low.type, low, code.shuffled(places, half), high) for half in halves)
+        first, second = (
+            code.call(name, low.type, low, code.shuffled(places, half), high) for half in halves
+        )
         return code.shuffled(first, range(WARP), second)
     result = source
     for lane in map(I32, range(WARP)):

@@ -114,7 +114,9 @@ class Ownership:
             is_never = self._sum(test.operands[1]) == {} and self._is_natural(test.operands[0])
             return self._sum(op.operands[2]) if is_never else None
         if op.name == "and" and (sign := op.operands[0]).name == "ashr":
-            is_zero = self._sum(sign.operands[1]) == {_ONE: 63} and self._is_natural(sign.operands[0])
+            is_zero = self._sum(sign.operands[1]) == {_ONE: 63} and self._is_natural(
+                sign.operands[0]
+            )
             return {} if is_zero else None
         if op.name == "phi":
             return self._strided(op)

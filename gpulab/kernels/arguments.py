@@ -66,6 +66,8 @@ def take_apart(value: Any, name: str, parts: list[Part]) -> Hashable:
 def _other_part(value: Any, name: str) -> Part:
     if isinstance(value, np.ndarray) and not isinstance(value, np.ma.MaskedArray):
         flags = value.flags
+        if value.dtype.hasobject:
+            raise ArgumentTypeError(f"{name} has dtype object. Pass {name}.astype(…).")
         if not (flags.aligned and value.dtype.isnative):
             raise ArgumentError(f"{name} is unaligned or has swapped bytes. Pass {name}.astype(…).")
         layout = "C" if flags.c_contiguous else "F" if flags.f_contiguous else "A"

@@ -23,6 +23,7 @@ from numba.core import cgutils
 from gpulab.compiler.targets.instructions import I32, I64
 
 ENTRY = "entry"
+LONGEST_WRITTEN_OUT = 16
 MOST_PRINTED = 32  # items, as on a GPU
 _NUMBA_FOLDERS = (str(Path(numba.__file__).parent),)  # and numba_cuda, which is beside it
 _PRINTED = {types.Integer: "i", types.Float: "f", types.Boolean: "b"}
@@ -131,8 +132,11 @@ class Marker:
                 self._mark(lower, "at")
         self._plainly(lower, statement)
         if len(self.sites) > marks and not lower.builder.block.is_terminated:
-            is_shared = self.sites[-1].name == "shared.array"
-            self._shared(lower, statement) if is_shared else self._mark(lower, "at")
+            if self.sites[-1].name == "shared.array":
+                self._shared(lower, statement)
+            elif self.sites[-1].name == "local.array":
+                _clear_in_a_loop(lower.builder)
+            self._mark(lower, "at")  # so that LLVM cannot merge its access with another line's
 
     def _mark(self, lower: Any, kind: str, *values: Any, **details: Any) -> None:
         place, function = self._place, lower.func_ir.func_id.func
@@ -199,6 +203,10 @@ class Marker:
             name = callee.dispatcher.py_func.__name__
         is_harmless = isinstance(callee, types.NumberClass) or key in _HARMLESS
         if name.startswith("atomic.") and len(call.args) > 2 and "and_swap" not in name:
+            if not lower.typeof(call.args[0].name).mutable:  # which Numba overlooks
+                raise TypeError(
+                    f"{call.args[0].name} is read-only or a constant array.{call.loc.strformat()}"
+                )
             self._index(lower, *call.args[:2])
         elif key is not len and (not is_harmless or _is_unusual(lower, call.args)):
             self._mark(lower, "at", name=name)
@@ -235,6 +243,22 @@ class Marker:
             axis += len(shape) - len(parts) + 1 if isinstance(kind, types.EllipsisType) else 1
         name = _as_written(variable.name)
         self._mark(lower, "index", *values, name=name, axes=tuple(axes), kinds=kinds)
+
+
+def _clear_in_a_loop(builder: Any) -> None:
+    """Numba clears a local array with one store, which LLVM would write out for each element."""
+    entry = builder.function.entry_basic_block
+    stores = (each for each in reversed(entry.instructions) if isinstance(each, ir.StoreInstr))
+    store = next(each for each in stores if "_cudapy_lmem" in each.operands[1].name)
+    zeros, array = store.operands
+    if zeros.type.count > LONGEST_WRITTEN_OUT:
+        signature = ir.FunctionType(ir.VoidType(), [array.type])
+        clear = ir.Function(builder.module, signature, builder.module.get_unique_name("clear"))
+        clear.linkage, inner = "internal", ir.IRBuilder(clear.append_basic_block())
+        with cgutils.for_range(inner, I64(zeros.type.count)) as loop:
+            inner.store(zeros.type.element(None), inner.gep(clear.args[0], [I64(0), loop.index]))
+        inner.ret_void()
+        entry.instructions[entry.instructions.index(store)] = ir.CallInstr(entry, clear, [array])
 
 
 def _varies(lower: Any, index: Any) -> bool:

@@ -132,7 +132,7 @@ class Reader:
                 self.block.jump(starts[target])
                 if "@gpulab.failed" in texts[target]:  # each way there has its own line
                     failing = self.block.insert_before(starts[target])
-                    failing.ops.append(Op("raise", "void", site=self.site))
+                    failing.ops.append(Op("raise", "void", data="inside Numba", site=self.site))
                     labels[failing], sites[failing] = label, self.site
             labels[self.block], sites[self.block] = label, self.site
         for block, type, phis, line in self._phis:

@@ -1,6 +1,5 @@
 """What a running kernel tells Python: text to print, or a fault, which is put into words here."""
 
-import builtins
 import sys
 from dataclasses import dataclass
 from typing import Any
@@ -79,10 +78,9 @@ class Report:
 
     def raised(self) -> None:
         site = self.op.site
-        if not isinstance(getattr(builtins, site.name, None), type) and not site.text_of_its_own:
-            what = f"fails in {site.name or 'an operation'}, whose arguments are not valid"
-        else:
-            what = f"raises {site.name}" + f": {site.text_of_its_own}" * bool(site.text_of_its_own)
+        what = f"raises {site.name}" + f": {site.text_of_its_own}" * bool(site.text_of_its_own)
+        if self.op.data == "inside Numba":
+            what = "uses arguments that an operation does not take, such as a step of 0"
         raise KernelError(
             f"{self._who().capitalize()} {what}\n    at {site}\n"
             "On a GPU the thread would end there without a word."

@@ -1,6 +1,6 @@
 """Kernels as tutorials write them, each with its launch, its inputs and a test of its result.
 
-`classics.cl` has the same algorithms. Nothing here imports gpulab, so that the simulator can run it.
+`classics.cl` has the same algorithms. Nothing here imports gpulab, so the simulator can run it.
 """
 
 import math

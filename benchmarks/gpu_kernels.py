@@ -18,10 +18,10 @@ from benchmarks.measuring import in_turns, print_table
 from tests.kernels.faulty import FAULTS
 
 TOOLS = {
-    "RaceError": ["racecheck"],
-    "BoundsError": ["memcheck"],
-    "BarrierError": ["synccheck"],
-    "UninitializedError": ["initcheck", "--initcheck-address-space=all"],
+    "RaceError": "racecheck",
+    "BoundsError": "memcheck",
+    "BarrierError": "synccheck",
+    "UninitializedError": "initcheck",
 }
 LAUNCH_FAULTY = """
 from tests.kernels.faulty import FAULTS
@@ -65,8 +65,8 @@ def launch_times(name: str, size: int, repeats: int, place: Callable) -> dict[st
 
 
 def sanitizer_verdict(name: str) -> str:
-    tool, *options = TOOLS[FAULTS[name].error]
-    command = ["compute-sanitizer", "--tool", tool, *options, sys.executable, "-c"]
+    tool = TOOLS[FAULTS[name].error]
+    command = ["compute-sanitizer", "--tool", tool, sys.executable, "-c"]
     output = subprocess.run([*command, LAUNCH_FAULTY.format(name)], capture_output=True, text=True)
     if not (summary := re.search(r"SUMMARY: (\d+)", output.stdout)):
         raise SystemExit(f"{tool} did not run: {output.stdout}{output.stderr}")

@@ -4,11 +4,12 @@ The CPU needs no toolkit either. On macOS, which numba-cuda does not serve, the 
 comes with Numba does the work.
 """
 
+import builtins
 import re
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from types import CellType, CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import TYPE_CHECKING, Any
 from unittest.mock import patch
@@ -17,7 +18,6 @@ import numba.core.lowering
 import numpy as np
 from numba import cuda, types
 from numba.core.dispatcher import Dispatcher
-from numba.core.errors import NumbaPerformanceWarning
 from numba.core.sigutils import normalize_signature
 from numpy.typing import NDArray
 
@@ -36,6 +36,7 @@ from numba.cuda.cudadrv import nvvm
 _JITTED = (Dispatcher, dispatcher.CUDADispatcher)
 _LIBRARIES = ("numba", "numpy", "math", "cmath", "operator")
 _ANY_GPU = (9, 0)
+_call_template = dispatcher.CUDADispatcher.get_call_template
 _Lower = getattr(compiler, "lowering", numba.core.lowering).Lower
 
 
@@ -73,18 +74,20 @@ class Source:
 class _Copier:
     """Copies a function and all that it calls, which leaves the user's own caches alone."""
 
-    def __init__(self) -> None:
+    def __init__(self, **overrides: bool) -> None:
+        self._overrides = overrides  # of device functions' options
         self.functions: set[FunctionType] = set()
         self._copies: dict[Any, Any] = {}
 
     def function(self, original: FunctionType, ready: Callable[[Any], Any] = id) -> FunctionType:
         code, cells = original.__code__, original.__closure__ or ()
-        scope, closure = dict(original.__globals__), tuple(CellType() for _ in cells)
+        scope = {"__name__": original.__module__, "__builtins__": builtins}
+        closure = tuple(CellType() for _ in cells)
         copy = FunctionType(code, scope, original.__name__, original.__defaults__, closure)
         self.functions.add(copy)
         ready(copy)  # before its globals, among which it may be itself
-        names = _names_in(code)
-        scope.update({name: self._value(scope[name], names) for name in names & scope.keys()})
+        names, known = _names_in(code), original.__globals__
+        scope.update({name: self._value(known[name], names) for name in names & known.keys()})
         for new, old in zip(closure, cells, strict=True):
             new.cell_contents = self._value(old.cell_contents, names)
         return copy
@@ -98,14 +101,27 @@ class _Copier:
             module = ModuleType(value.__name__)
             vars(module).update(members)
             return module
+        if type(value) is np.ndarray:
+            return value.copy(order="K")
         function = value.py_func if isinstance(value, _JITTED) else value
         if not isinstance(function, FunctionType) or _is_library(function.__module__ or ""):
             return value
         if value not in self._copies:
             if function is value and _is_known_to_numba(value):
                 return value
-            self.function(function, lambda copy: self._copies.update({value: _jit(copy, value)}))
+            self.function(function, partial(self._jit, value))
         return self._copies[value]
+
+    def _jit(self, like: Any, function: FunctionType) -> None:
+        model = (
+            like if isinstance(like, dispatcher.CUDADispatcher) else cuda.jit(function, device=True)
+        )
+        jitted = dispatcher.CUDADispatcher(function, model.targetoptions | self._overrides)
+        is_fixed = not getattr(like, "_can_compile", True)
+        jitted.declared = like.nopython_signatures if is_fixed else getattr(like, "declared", ())
+        if jitted.declared:
+            jitted.get_call_template = _only_as_declared(jitted)
+        self._copies[like] = jitted
 
 
 def _is_library(module: str) -> bool:
@@ -116,16 +132,6 @@ def _is_known_to_numba(function: FunctionType) -> bool:
     context = dispatcher.CUDADispatcher.targetdescr.typing_context
     context.refresh()
     return context._get_global_type(function) is not None
-
-
-def _jit(function: FunctionType, like: Any) -> Any:
-    is_cuda = isinstance(like, dispatcher.CUDADispatcher)
-    options = like.targetoptions if is_cuda else cuda.jit(function, device=True).targetoptions
-    jitted = dispatcher.CUDADispatcher(function, targetoptions=options)
-    if isinstance(like, _JITTED) and not like._can_compile:
-        jitted.declared = getattr(like, "declared", None) or like.nopython_signatures
-        jitted.get_call_template = _only_as_declared(jitted)
-    return jitted
 
 
 def _only_as_declared(jitted: Any) -> Callable[..., Any]:
@@ -154,13 +160,22 @@ def _has_toolkit() -> bool:
     return True
 
 
+def _with_stars(jitted: Any, arguments: Any, named: Any) -> Any:
+    """Numba's own CUDA target forgets `*args`, and so cannot compile `min` or `max`."""
+    signature, folded = jitted._compiler.fold_argument_types(arguments, named)
+    template, *_ = _call_template(jitted, folded, {})
+    return template, signature, folded, {}
+
+
 @contextmanager
 def _compiling(source: Source, capability: tuple[int, int]) -> Iterator[ExitStack]:
     """Numba asks the driver for the GPU's kind whenever it meets a device function."""
     gpu = SimpleNamespace(compute_capability=capability)
-    with compiler.global_compiler_lock, ExitStack() as patches, warnings.catch_warnings():
-        warnings.simplefilter("ignore", NumbaPerformanceWarning)
+    with compiler.global_compiler_lock, ExitStack() as patches:
         patches.enter_context(patch.object(dispatcher, "get_current_device", lambda: gpu))
+        if cuda.implementation != "NVIDIA":
+            folding = patch.object(dispatcher.CUDADispatcher, "get_call_template", _with_stars)
+            patches.enter_context(folding)
         try:
             yield patches
         except Exception as error:
@@ -180,7 +195,7 @@ def _explain(source: Source, error: Exception) -> str:
 
 
 def lower_with_marks(source: Source, argument_types: Sequence[Any]) -> Lowered:
-    copier = _Copier()
+    copier = _Copier(debug=False, lineinfo=False, fastmath=False)
     kernel = copier.function(source.function)
 
     def lower_statement(lower: Any, statement: Any) -> None:

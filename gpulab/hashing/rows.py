@@ -24,6 +24,7 @@ def read_rows(hashes: Any, start_nonce: int) -> Placed:
     """Rows of 32 or 64 bytes. For an array on the host, just the 32 that count."""
     rows = Placed.on_gpu(hashes)
     if rows is None:
+        hashes = hashes.copy_to_host() if hasattr(hashes, "copy_to_host") else hashes
         if isinstance(hashes, list | tuple) and all(isinstance(each, _BYTES) for each in hashes):
             hashes = _from_digests([*map(bytes, hashes)])
         if not isinstance(hashes, np.ndarray) or hasattr(hashes, "mask"):
@@ -66,6 +67,7 @@ def read_nonces(nonces: Any) -> Placed:
     """A vector of 4- or 8-byte integers. The kernel checks that each is within the batch."""
     vector = Placed.on_gpu(nonces)
     if vector is None:
+        nonces = nonces.copy_to_host() if hasattr(nonces, "copy_to_host") else nonces
         if not isinstance(nonces, np.ndarray):
             if not isinstance(nonces, Sequence | set | frozenset) or isinstance(
                 nonces, str | _BYTES

@@ -47,7 +47,7 @@ def _array_part(array: Placed, layout: str = "", writable: bool = True) -> Part:
 
 def take_apart(value: Any, name: str, parts: list[Part]) -> Hashable:
     """Add the value's parts to `parts`, and give its kind."""
-    kind = type(value)
+    kind: Any = type(value)
     if kind is DeviceArray:
         value._refuse_if_freed()
         part = value._argument = value._argument or _array_part(value._placed, "C")
@@ -73,8 +73,7 @@ def _other_part(value: Any, name: str) -> Part:
         layout = "C" if flags.c_contiguous else "F" if flags.f_contiguous else "A"
         return _array_part(Placed.on_host(value), layout, flags.writeable)
     if isinstance(value, enum.Enum):
-        scalar = _other_part(np.asarray(value.value)[()], name)
-        return scalar._replace(kind=type(value))
+        return _other_part(value.value, name)._replace(kind=type(value))
     if isinstance(value, (bool, int, float, complex, np.number, np.bool_)):
         scalar = np.asarray(value)
         if scalar.dtype.hasobject:

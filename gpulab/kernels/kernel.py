@@ -45,7 +45,8 @@ class Kernel(_NeedsBrackets):
 
     def __init__(self, source: Source) -> None:
         functools.update_wrapper(self, source.function, updated=())
-        self._variants, self._device = Variants(source), None
+        self._variants = Variants(source)
+        self._device: Device | None = None
         self._launchers: dict[Any, tuple[Any, Launcher]] = {}
         self._on: dict[Device, Kernel] = {}
 

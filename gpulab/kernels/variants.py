@@ -3,7 +3,7 @@
 import inspect
 import threading
 from collections.abc import Callable, Hashable, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,7 @@ class Variant:
         typed = [leaf for pair in zip(signature, names, strict=True) for leaf in leaves(*pair)]
         places = find_arrays(parts)
         self._arrays = {word: (typed[at][1], typed[at][0].ndim) for word, at in places.items()}
+        self.has_compiled = False
         self._codes = KernelCache("kernels written in Python", self._compile)
 
     @cached_property
@@ -36,7 +37,9 @@ class Variant:
         return numba_cuda.lower_with_marks(self.source, self.signature)
 
     def _for_host(self, checked: bool) -> HostKernel:
-        return HostKernel(self.source.function.__name__, self._lowered, self._arrays, checked)
+        kernel = HostKernel(self.source.function.__name__, self._lowered, self._arrays, checked)
+        self.has_compiled = True
+        return kernel
 
     @cached_property
     def checked(self) -> HostKernel:
@@ -46,6 +49,7 @@ class Variant:
         if device.target == "cpu":
             return self._for_host(checked=False).code_for
         code = numba_cuda.compile_for_gpu(self.source, self.signature, device.architecture)
+        self.has_compiled = True
         return lambda grid: code
 
     def code_for(self, device: Device, grid: Grid) -> Any:
@@ -59,10 +63,6 @@ class Variants:
         self._known: dict[Hashable, Variant] = {}
         self._making = threading.Lock()
 
-    @cached_property
-    def _source(self) -> Source:
-        return self._given.frozen()
-
     def for_arguments(self, arguments: Sequence[Any]) -> tuple[Variant, list[Part]]:
         if len(arguments) != len(self._names):
             raise ArgumentTypeError(
@@ -73,7 +73,7 @@ class Variants:
         kinds = tuple(
             [take_apart(*pair, parts) for pair in zip(arguments, self._names, strict=False)]
         )
-        if variant := self._known.get(kinds):
+        if (variant := self._known.get(kinds)) and variant.has_compiled:
             return variant, parts
         signature = given = tuple(map(numba_type, kinds, self._names))
         if self._given.signatures:
@@ -82,8 +82,12 @@ class Variants:
             if any(new is not old for new, old in zip(casts, arguments, strict=True)):
                 return self.for_arguments(casts)
         with self._making:
-            make = partial(Variant, self._source, signature, self._names, parts)
-            return self._known.get(kinds) or self._known.setdefault(kinds, make()), parts
+            if not any(each.has_compiled for each in self._known.values()):
+                # Until one has compiled, the user may still be putting its globals right.
+                self._known, self._source = {}, self._given.frozen()
+            if kinds not in self._known:
+                self._known[kinds] = Variant(self._source, signature, self._names, parts)
+            return self._known[kinds], parts
 
 
 def _cast(value: Any, given: Any, declared: Any) -> Any:

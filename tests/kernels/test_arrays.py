@@ -96,3 +96,9 @@ def test_cupy_views(device):
     a = cupy.zeros(6)
     increment.on(device)[1, 32](a[::-2])
     assert a.tolist() == [0, 1] * 3
+
+
+def test_the_hash_check_takes_device_arrays(device):
+    hashes = gpulab.device_array((3, 16), np.uint32, device)
+    nonces = gpulab.to_device(np.array([2, 1], np.uint32), device)
+    assert gpulab.check_hashes(hashes, gpulab.Target(0), nonces=nonces) == 1

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -162,7 +163,8 @@ def test_a_signature_casts_scalars_and_refuses_other_arrays(device):
         declared[1, 2](np.ones(2), 2, out)
 
 
-@pytest.mark.gpu
+@pytest.mark.gpu  # cuda.jit compiles these at once, for which it needs one
+@pytest.mark.parametrize("device", ["cpu", "cuda:0"])
 def test_signatures_given_to_cuda_jit_hold_on_every_device(device):
     @cuda.jit("int32(int32)", device=True)
     def halve(n):
@@ -273,3 +275,41 @@ def test_the_cpu_needs_no_toolkit():
         "case.verify(case.arguments(), after)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_missing_global_may_still_be_defined(device, monkeypatch):
+    @gpulab.kernel(device=device)
+    def fill(out):
+        out[0] = LATE  # noqa: F821
+
+    with pytest.raises(gpulab.CompileError, match="LATE"):
+        fill[1, 1](out := np.zeros(1))
+    monkeypatch.setitem(globals(), "LATE", 3)
+    fill[1, 1](out)
+    assert out[0] == 3
+
+
+def test_a_kernel_keeps_no_other_global_alive():
+    scope = {"large": np.zeros(1)}
+    exec("def nothing(): pass", scope)
+    kernel, large = gpulab.kernel(scope["nothing"], device="cpu"), weakref.ref(scope["large"])
+    kernel[1, 1]()
+    del scope["large"]
+    assert large() is None
+
+
+def test_local_arrays_stay_apart_in_blocks_of_odd_width(device):
+    @cuda.jit(device=True, lineinfo=True, fastmath=True)
+    def fill(own, t):
+        for k in range(own.size):
+            own[k] = 100 * t + k
+
+    @gpulab.kernel(device=device)
+    def keep(out):
+        own, t = cuda.local.array(40, int32), cuda.threadIdx.y * 10 + cuda.threadIdx.x
+        fill(own, t)
+        cuda.syncthreads()
+        out[t] = own[t]
+
+    keep[1, (10, 4)](out := np.zeros(40))
+    assert np.array_equal(out, 101 * np.arange(40))

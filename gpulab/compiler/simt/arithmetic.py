@@ -70,8 +70,8 @@ def _shift(code: Vectors, name: str, value: Any, count: Any) -> Any:
 
 
 def _to_integer(code: Vectors, x: Any, result: Any, signed: bool) -> Any:
-    """A GPU saturates, though at no fewer than 32 bits."""
-    builder, bits = code.builder, max(element_of(result).width, 32)
+    """A GPU saturates, though at no fewer than 16 bits."""
+    builder, bits = code.builder, max(element_of(result).width, 16)
     wide = like(result, ir.IntType(bits))
     low, high = (-(2 ** (bits - 1)), 2 ** (bits - 1)) if signed else (0, 2**bits)
     value = (builder.fptosi if signed else builder.fptoui)(x, wide)

@@ -1,4 +1,4 @@
-"""Emits the function that a launch's CPU threads run: it claims blocks, and deals out their gangs."""
+"""Emits the function that a launch's CPU threads run: it claims blocks, and runs their gangs."""
 
 import ctypes
 import math
@@ -52,7 +52,7 @@ def geometry_of(grid: Grid, layout: Layout) -> NDArray[Any]:
     starts = [(at, x) for at in range(0, threads, row) for x in range(0, row, layout.lanes)]
     at_a_time = max(1, min(THREADS_AT_A_TIME // threads, math.prod(grid.blocks) // 256))
     sizes = *grid.blocks, *grid.threads, grid.shared_bytes, threads, len(starts), at_a_time
-    tables = [
+    tables: list[Any] = [
         [at + x for at, x in starts],
         [2 ** min(row - x, layout.lanes) - 1 for _, x in starts],
     ]

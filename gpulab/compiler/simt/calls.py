@@ -49,12 +49,13 @@ def translate(reader: Reader, line: Line) -> Any:
     for meaning in (_mark, _thread, _block, _warp, _memory, _libdevice, _intrinsic):
         if (result := meaning(reader, name, type, arguments)) is not NotImplemented:
             return result
-    raise Unreadable(_why_not(name, reader.site.name if reader.site else ""))
+    as_written = reader.site.name if reader.site else ""
+    if reader.defines(name):  # all else is inlined
+        raise Unreadable(f"{as_written or 'a device function'} calls itself. Use a loop instead")
+    raise Unreadable(_why_not(name, as_written))
 
 
 def _why_not(name: str, as_written: str) -> str:
-    if name.startswith("_ZN") and "B2v" in name:
-        return f"{as_written or 'a device function'} calls itself. Use a loop instead"
     if name.startswith("cudaCG"):
         return "cooperative groups (cuda.cg) are not covered. Launch once for each step instead"
     if re.search("half|f16|b16", name):

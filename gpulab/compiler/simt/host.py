@@ -80,7 +80,8 @@ class HostKernel:
                     return recruit()
                 words = memory[: 8 * REPORT_WORDS].view(np.int64)
                 topic, op = code.topics[words[0]]
-                report = Report(self.graph, self.checks, grid, op, *words[1:3].tolist(), words[3:])
+                block, thread = words[1:3].tolist()
+                report = Report(self.graph, self.checks, grid, op, block, thread, words[3:])
                 if watcher and topic == "finding":
                     raise watcher.finding()
                 return getattr(report, topic)()  # type: ignore[no-any-return]

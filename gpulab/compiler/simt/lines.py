@@ -49,7 +49,7 @@ def _rule(op: Op, strides: list[int], lanes: int) -> Shape:
     if not any(strides):
         return UNIFORM
     stride, last = strides[0], op.operands[-1]
-    fixed = last.data if last.name == "constant" else None
+    fixed: Any = last.data if last.name == "constant" else None
     span = abs(stride) * lanes
     match op.name:
         case "add":

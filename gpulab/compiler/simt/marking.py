@@ -102,7 +102,8 @@ class Marker:
     def lower(self, lower: Any, statement: Any) -> None:
         if not self._place or not statement.loc.filename.startswith(_NUMBA_FOLDERS):
             self._place = statement.loc
-        kind, value = type(statement).__name__, getattr(statement, "value", None)
+        kind = type(statement).__name__
+        value: Any = getattr(statement, "value", None)
         operation = getattr(value, "op", None) if kind == "Assign" else kind
         marks = len(self.sites)
         match operation:
@@ -225,7 +226,9 @@ class Marker:
         """Mark each integer index, with the length of its axis."""
         container, builder = lower.typeof(variable.name), lower.builder
         if not isinstance(container, types.Array) or index is None:
-            if _reads(container) or isinstance(container, types.UniTuple) and _varies(lower, index):
+            if _reads(container) or (
+                isinstance(container, types.UniTuple) and _varies(lower, index)
+            ):
                 self._mark(lower, "at")
             return
         index_type, value = lower.typeof(index.name), lower.loadvar(index.name)

@@ -33,7 +33,9 @@ class Memory:
         """`ranks` gives the dimensions of each array argument, by the position of its data."""
         self._worker, self._values, self._watch = worker, values, watch
         self._code, self._builder = worker.code, worker.builder
-        self._graph, self._gangs_pause = graph, any(block.pause for block in graph.blocks)
+        self._graph = graph
+        # Of local arrays at one time: gangs that never pause can take turns with the same memory.
+        self._owners = MOST_THREADS * any(block.pause for block in graph.blocks) + worker.code.lanes
         arguments = iter(ranks.items())
         self._extents = {
             array: self._argument(array, *next(arguments))
@@ -70,8 +72,7 @@ class Memory:
             table.initializer, table.global_constant, table.linkage = contents, True, "internal"
             start, nbytes = table.bitcast(POINTER), I64(array.nbytes)
         else:
-            owners = MOST_THREADS * self._gangs_pause + self._code.lanes
-            start = worker.reserve(array.nbytes * (owners if array.space == "local" else 1))
+            start = worker.reserve(array.nbytes * (self._owners if array.space == "local" else 1))
             nbytes = I64(array.nbytes)
         if array.space == "shared":
             worker.clear(start, nbytes)  # or another kernel's data would show through
@@ -176,11 +177,11 @@ class Memory:
         self._watch.access(op, array, offset, stride, mask)
         if array.space == "local":
             assert array.nbytes
-            if self._gangs_pause:
-                start = code.at(start, self._worker.first_thread, array.nbytes)
             # Where it can be done, threads' elements alternate, so that they load as one vector.
             sizes = {each.nbytes for each in self._graph.accesses_to(array)}
-            scale, step = (code.lanes, op.nbytes) if len(sizes) == 1 else (1, array.nbytes)
+            scale, step = (self._owners, op.nbytes) if len(sizes) == 1 else (1, array.nbytes)
+            if self._owners > code.lanes:
+                start = code.at(start, self._worker.first_thread, step)
             offset = builder.mul(offset, filled(offset.type, scale))
             if stride is None:
                 offset = builder.add(offset, code.steps(I64, step))

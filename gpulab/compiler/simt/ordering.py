@@ -12,7 +12,7 @@ def reverse_postorder(start: Node, following: Callable[[Node], Iterable[Node]]) 
     """What `start` reaches. Each comes before those that it leads to, loops aside."""
     finished, seen, path = [], {start}, [(start, list(following(start)))]
     while path:
-        node, waiting = path[-1]
+        waiting = path[-1][1]
         if not waiting:
             finished.append(path.pop()[0])
         elif (successor := waiting.pop()) not in seen:
@@ -22,7 +22,7 @@ def reverse_postorder(start: Node, following: Callable[[Node], Iterable[Node]]) 
 
 
 def reached(start: Block, avoiding: Block | None = None) -> set[Block]:
-    return set(reverse_postorder(start, lambda block: set(block.targets) - {avoiding}))  # type: ignore[arg-type, return-value]
+    return set(reverse_postorder(start, lambda block: set(block.targets) - {avoiding}))
 
 
 def needed_by(ops: Iterable[Op]) -> set[Op]:

@@ -67,6 +67,9 @@ class Reader:
         self.block.jump(after := Block(branch=self.block.branch))
         self.block = after
 
+    def defines(self, function: str) -> bool:
+        return bool(re.search(rf'(?m)^define .*@"?{re.escape(function)}"?\(', self._text))
+
     def _line(self, text: str) -> Line:
         return Line(text, self._named, self.add)
 

@@ -4,6 +4,7 @@ import re
 import struct
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from gpulab.compiler.simt.graph import Op, bits_of, constant
@@ -128,8 +129,7 @@ class Line:
             if token.startswith('c"'):
                 return [constant(byte, "i8") for byte in unescape(self.take())]
             if _LITERAL.fullmatch(token):
-                self.take()
-                return for_each_scalar(type, lambda kind, _: constant(_number(token, kind), kind))
+                return for_each_scalar(type, partial(_literal, self.take()))
             if token in (*_CASTS, "getelementptr", "add"):
                 return self._expression()
             self._skip_word()
@@ -165,6 +165,10 @@ def unescape(token: str) -> bytes:
     return re.sub(
         rb"\\(\\|..)", lambda m: b"\\" if m[1] == b"\\" else bytes([int(m[1], 16)]), escaped
     )
+
+
+def _literal(token: str, type: str, offset: int) -> Op:
+    return constant(_number(token, type), type)
 
 
 def _number(token: str, type: str) -> float:

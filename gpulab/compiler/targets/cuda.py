@@ -1,4 +1,4 @@
-"""A pixel program as a Numba CUDA kernel. Only this and `cuda_sweeps` use numba-cuda.
+"""A pixel program as a Numba CUDA kernel.
 
 It needs the toolkit but no driver, so kernels compile for any architecture on any machine.
 """

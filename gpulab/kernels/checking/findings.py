@@ -67,7 +67,7 @@ def explain(
         who = name_thread(grid, block, thread)
         return f"  {who} {_VERBS[probe.op.name]}\n    at {probe.op.site}\n"
 
-    second = probe, block, thread = unpack(int(state["found_stamp"]))
+    second = probe, block, _ = unpack(int(state["found_stamp"]))
     indices = indices_at(view_of(probe.array, arguments, grid), int(state["found_offset"]))
     cell = f"{probe.array.name or 'shared'}[{', '.join(map(str, indices)) or '()'}]"
     if state["finding"] == names.UNWRITTEN:
@@ -89,8 +89,8 @@ def explain(
         )
     elif its_block != block:
         text += (
-            "Blocks run in any order, and cuda.syncthreads() holds only one block. Leave the second "
-            "step to a second launch"
+            "Blocks run in any order, and cuda.syncthreads() holds only one block. Leave the "
+            "second step to a second launch"
         )
         text += (
             ", or call cuda.threadfence() before the atomic that hands over." if atomics else "."

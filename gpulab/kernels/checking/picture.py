@@ -74,7 +74,8 @@ def _array(title: str, name: str, view: View, rows: NDArray[np.int64], grid: Gri
     }
     if (bottom - top, right - left) != (height, width):
         part = f"{top}:{bottom}, {left}:{right}"
-        title += f" [{f'{top * FOLD}:{min(bottom * FOLD, length)}' if is_folded else part}]"
+        folded_part = f"{top * FOLD}:{min(bottom * FOLD, length)}"
+        title += f" [{folded_part if is_folded else part}]"
     return _panel(title, cells, labels, grid)
 
 
@@ -111,4 +112,5 @@ def _panel(
         shapes.append(f"<g><title>{escape(labels[row, column])}{who}</title>{stripes}</g>")
     side = max(min(300 // max(width, height), 18), 9)
     size = f'width="{width * side}" height="{height * side}" viewBox="0 0 {width} {height}"'
-    return f'<div>{title}<br><svg xmlns="http://www.w3.org/2000/svg" {size}>{"".join(shapes)}</svg></div>'
+    svg = f'<svg xmlns="http://www.w3.org/2000/svg" {size}>{"".join(shapes)}</svg>'
+    return f"<div>{title}<br>{svg}</div>"

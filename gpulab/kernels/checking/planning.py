@@ -39,7 +39,7 @@ def _kind(probe: Probe, probes: list[Probe]) -> int:
 
 @dataclass(frozen=True)
 class Habits:
-    """For each probe: its kind, whether it acquires, and the stretches between barriers it is in."""
+    """For each probe: its kind, whether it acquires, and its stretches between barriers."""
 
     kinds: list[int]
     acquires: list[bool]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import threading
 from abc import ABC, abstractmethod
@@ -105,6 +106,7 @@ class Queue(ABC):
     """A context with one in-order, profiling queue. Get it from `Device.use`."""
 
     runs_ahead = True  # whether queueing returns before the work is done
+    serial = 0  # how many queues its device had opened before
 
     def enter(self) -> None:  # noqa: B027
         """Make the context usable from this thread."""
@@ -185,7 +187,7 @@ class Device(ABC):
     def __post_init__(self) -> None:
         self._queue: Queue | None = None
         self._resources = ExitStack()
-        self._users = 0
+        self._users, self._serials = 0, itertools.count()
         self._lock = threading.Lock()
         self._unused = threading.Condition(self._lock)
         self._closers = 0
@@ -203,6 +205,7 @@ class Device(ABC):
             if self._queue is None:
                 with ExitStack() as resources:
                     self._queue = self._open(resources)
+                    self._queue.serial = next(self._serials)
                     self._resources = resources.pop_all()
             self._users += 1
             return self._queue

@@ -5,7 +5,6 @@ comes with Numba does the work.
 """
 
 import builtins
-import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -21,6 +20,7 @@ from numba.core.dispatcher import Dispatcher
 from numba.core.sigutils import normalize_signature
 from numpy.typing import NDArray
 
+from gpulab.compiler.rejections import rejection
 from gpulab.compiler.simt.marking import Lowered, Marker, add_entry
 from gpulab.errors import ArgumentError, ArgumentTypeError, CompileError
 
@@ -49,7 +49,7 @@ class Source:
     signatures: tuple[tuple[Any, ...], ...] = ()
 
     @classmethod
-    def of(cls, given: Any, signature: str | None = None) -> "Source":
+    def of(cls, given: Any, signature: str = "") -> "Source":
         function = given.py_func if isinstance(given, _JITTED) else given
         if not isinstance(function, FunctionType):
             raise ArgumentTypeError(f"A kernel is made of a function, not of {given!r}.")
@@ -179,19 +179,7 @@ def _compiling(source: Source, capability: tuple[int, int]) -> Iterator[ExitStac
         try:
             yield patches
         except Exception as error:
-            raise CompileError(_explain(source, error)) from error
-
-
-def _explain(source: Source, error: Exception) -> str:
-    text = re.sub(r"\x1b\[\d+m|Failed in \w+ mode pipeline \(.*\)\n", "", str(error))
-    text = re.sub(r"^(During: |Pass \w+$).*\n?", "", text, flags=re.MULTILINE)
-    text = re.sub(r"\n\s*\n", "\n", text).strip()
-    if re.search(r"function (shared|local)\.array", text):
-        text += (
-            "\nThe shape must be plain numbers or global names, and the dtype one such as float32. "
-            "For TILE + 1, define a global that holds it."
-        )
-    return f"Numba cannot compile {source.function.__name__}: {text}"
+            raise rejection(source.function.__name__, error) from error
 
 
 def lower_with_marks(source: Source, argument_types: Sequence[Any]) -> Lowered:

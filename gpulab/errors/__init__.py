@@ -18,20 +18,20 @@ from gpulab.errors.exceptions import (
 )
 
 __all__ = [
-    "KernelError",
-    "BoundsError",
-    "RaceError",
-    "BarrierError",
-    "UninitializedError",
     "ArgumentError",
     "ArgumentTypeError",
+    "BarrierError",
+    "BoundsError",
     "CompileError",
     "DeviceError",
     "DeviceNotFoundError",
     "DriverError",
     "ErrorInfo",
     "GpuLabError",
+    "KernelError",
+    "RaceError",
     "SearchInterrupted",
+    "UninitializedError",
     "describe_error",
     "driver_error",
 ]

@@ -12,11 +12,17 @@ import numpy as np
 from numba import types
 
 from gpulab.backends.arrays import Placed, packed_strides
+from gpulab.backends.contract import Queue
 from gpulab.errors import ArgumentError, ArgumentTypeError
 from gpulab.kernels.arrays import DeviceArray
 
 DATA_WORD = 4  # of an array's words, after two unused ones, its size and its item size
-_pack_float, _pack_unsigned = struct.Struct("d").pack, struct.Struct("Q").pack
+# Scalars whose type alone decides their kind. An int past 63 bits raises struct.error.
+PACKERS = {
+    kind: struct.Struct(f"{letter}{8 - struct.calcsize(letter)}x").pack
+    for kind, letter in [(float, "d"), (int, "q"), (np.float32, "f"), (np.float64, "d")]
+    + [(each, np.dtype(each).char) for each in (np.int32, np.uint32, np.int64, np.uint64)]
+}
 
 
 class Part(NamedTuple):
@@ -26,6 +32,7 @@ class Part(NamedTuple):
     words: bytes
     array: Placed | None = None
     writable: bool = True
+    home: str = ""  # for an array that never moves: its kind, its queue and its stream
 
 
 def array_words(array: Placed) -> bytes:
@@ -45,16 +52,23 @@ def _array_part(array: Placed, layout: str = "", writable: bool = True) -> Part:
     return Part(kind, array_words(array), array, writable)
 
 
+def _settle(value: Any, array: Placed, queue: Queue | None) -> Part:
+    """Leave the part with its array, where later launches find it."""
+    part = _array_part(array)
+    value._gpulab_part = part = part._replace(
+        home=f"{part.kind} {array.device.id} {queue and queue.serial} {array.stream}"
+    )
+    return part
+
+
 def take_apart(value: Any, name: str, parts: list[Part]) -> Hashable:
     """Add the value's parts to `parts`, and give its kind."""
     kind: Any = type(value)
     if kind is DeviceArray:
         value._refuse_if_freed()
-        part = value._argument = value._argument or _array_part(value._placed, "C")
-    elif kind is float:
-        part = Part(float, _pack_float(value))
-    elif kind is int and -(2**63) <= value < 2**63:
-        part = Part(int, _pack_unsigned(value % 2**64))
+        part = value._gpulab_part or _settle(value, value._placed, value._queue)
+    elif kind in PACKERS and (kind is not int or -(2**63) <= value < 2**63):
+        part = Part(kind, PACKERS[kind](value))
     elif isinstance(value, tuple):
         return kind, tuple([take_apart(each, name, parts) for each in value])
     else:
@@ -84,8 +98,7 @@ def _other_part(value: Any, name: str) -> Part:
         if not hasattr(value, "copy_to_host"):
             return _array_part(array)
         # Numba's arrays never move, and take longer to describe themselves than a launch takes.
-        value._gpulab_part = part = _array_part(array._replace(owner=None))
-        return part
+        return _settle(value, array._replace(owner=None), None)
     advice = f" Pass np.array({name})." if isinstance(value, (list, range)) else ""
     raise ArgumentTypeError(
         f"{name} is a {type(value).__name__}; a kernel takes arrays, numbers and tuples of them."

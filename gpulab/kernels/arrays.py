@@ -24,7 +24,7 @@ class DeviceArray:
             self._buffer, self._queue = queue.allocate(max(self.nbytes, 1)), queue
         strides = packed_strides(shape, dtype.itemsize)
         self._placed = Placed(device, self._buffer.address, shape, strides, dtype, self._buffer)
-        self._argument: Any = None  # what a launch made of it
+        self._gpulab_part: Any = None  # what a launch made of it
 
     shape = property(lambda self: self._shape)
     dtype = property(lambda self: self._dtype)
@@ -90,7 +90,7 @@ class DeviceArray:
             raise AttributeError(f"{self!r} is not on a GPU")
         self._refuse_if_freed()
         # From now on another library may be writing it.
-        self._placed, self._argument = self._placed._replace(stream=DEFAULT_STREAM), None
+        self._placed, self._gpulab_part = self._placed._replace(stream=DEFAULT_STREAM), None
         types = {"typestr": self._dtype.str, "descr": self._dtype.descr}
         return {"shape": self._shape, **types, "data": (self._placed.address, False), "version": 3}
 

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 MOST_LAUNCHERS = 256
 FORALL_BLOCK = 256
+_NO_LAUNCH: tuple[Any, Any, Launcher | Any] = object(), object(), None
 
 
 class _NeedsBrackets:
@@ -45,9 +46,10 @@ class Kernel(_NeedsBrackets):
 
     def __init__(self, source: Source) -> None:
         functools.update_wrapper(self, source.function, updated=())
-        self._variants = Variants(source)
+        self.py_func, self._variants = source.function, Variants(source)
         self._device: Device | None = None
-        self._launchers: dict[Any, tuple[Any, Launcher]] = {}
+        self._launchers: dict[str, Launcher] = {}
+        self._latest = _NO_LAUNCH
         self._on: dict[Device, Kernel] = {}
 
     def on(self, device: str | Device) -> "Kernel":
@@ -56,7 +58,7 @@ class Kernel(_NeedsBrackets):
         discovery.target_of(chosen, "kernels written in Python")
         if chosen not in self._on:
             self._on[chosen] = bound = copy.copy(self)
-            bound._device, bound._launchers = chosen, {}
+            bound._device, bound._launchers, bound._latest = chosen, {}, _NO_LAUNCH
         return self._on[chosen]
 
     @property
@@ -69,13 +71,23 @@ class Kernel(_NeedsBrackets):
         return Checker(self._variants)
 
     def __getitem__(self, brackets: Any) -> Launcher:
+        grid, block, launcher = self._latest
+        if (
+            type(brackets) is tuple
+            and len(brackets) == 2
+            and brackets[0] is grid
+            and brackets[1] is block
+        ):
+            return launcher
         key = repr(brackets)  # unlike the numbers themselves, it tells 4.0 from 4
-        if known := self._launchers.get(key):
-            return known[1]
-        launcher = Launcher(self._variants, self._device, *read_brackets(brackets))
-        if len(self._launchers) >= MOST_LAUNCHERS:
-            self._launchers = {}
-        self._launchers[key] = brackets, launcher  # which keeps a stream alive
+        if (launcher := self._launchers.get(key)) is None:
+            launcher = Launcher(self._variants, self._device, *read_brackets(brackets))
+            if len(self._launchers) >= MOST_LAUNCHERS:
+                self._launchers = {}
+            if len(brackets) == 2 or not brackets[2]:  # a stream may not outlive this launch
+                self._launchers[key] = launcher
+        if len(brackets) == 2 and not any(isinstance(each, list) for each in brackets):
+            self._latest = brackets[0], brackets[1], launcher
         return launcher
 
     def forall(self, threads: int) -> Callable[..., None]:
@@ -92,19 +104,19 @@ class Kernel(_NeedsBrackets):
 def kernel(function: Callable[..., Any], *, device: str | Device | None = None) -> Kernel: ...
 @overload
 def kernel(
-    function: str | None = None, *, device: str | Device | None = None
+    function: str = "", *, device: str | Device | None = None
 ) -> Callable[[Callable[..., Any]], Kernel]: ...
-def kernel(function: Any = None, *, device: str | Device | None = None) -> Any:
+def kernel(function: Any = "", *, device: str | Device | None = None) -> Any:
     """Make a `Kernel` of a function written with `numba.cuda`, with or without `@cuda.jit`.
 
     As a decorator it also takes a signature, such as `@gpulab.kernel("void(float32[:], int32)")`.
     """
-    if function is None or isinstance(function, str):
+    if isinstance(function, str):
         signature = function
         return lambda function: _make(function, device, signature)
-    return _make(function, device, None)
+    return _make(function, device, "")
 
 
-def _make(function: Any, device: str | Device | None, signature: str | None) -> Kernel:
+def _make(function: Any, device: str | Device | None, signature: str) -> Kernel:
     made = function if isinstance(function, Kernel) else Kernel(Source.of(function, signature))
     return made if device is None else made.on(device)

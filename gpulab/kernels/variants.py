@@ -15,8 +15,10 @@ from gpulab.compiler.kernels import KernelCache
 from gpulab.compiler.numba_cuda import Source
 from gpulab.compiler.simt.host import HostKernel
 from gpulab.compiler.simt.marking import Lowered
-from gpulab.errors import ArgumentTypeError
+from gpulab.errors import ArgumentTypeError, CompileError
 from gpulab.kernels.arguments import Part, find_arrays, leaves, numba_type, take_apart
+
+LARGE_BYTES = 2**22
 
 
 class Variant:
@@ -44,6 +46,23 @@ class Variant:
     @cached_property
     def checked(self) -> HostKernel:
         return self._for_host(checked=True)
+
+    @cached_property
+    def _written(self) -> list[bool]:
+        """For each array."""
+        try:
+            graph = self._for_host(checked=False).graph
+        except CompileError:
+            return [True] * len(self._arrays)
+        written = {array for op in graph.ops("store", "atomic") for array in op.arrays}
+        return [array in written for array in graph.arrays]
+
+    def with_writes_known(self, parts: Sequence[Part]) -> Sequence[Part]:
+        """Arrays that it only reads need no copy back. Finding them pays if they are large."""
+        if sum(len(part.array.span) for part in parts if part.array) < LARGE_BYTES:
+            return parts
+        written = iter(self._written)
+        return [p._replace(writable=next(written) and p.writable) if p.array else p for p in parts]
 
     def _compile(self, device: Device) -> Callable[[Grid], Any]:
         if device.target == "cpu":

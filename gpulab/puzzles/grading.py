@@ -15,15 +15,6 @@ from gpulab.puzzles.rules import Rules
 
 _GREEN = "var(--jp-success-color1,green)"
 
-# Words of Numba's, and what a learner did to get them.
-_COMPILE_SLIPS = {
-    "to none for": "A kernel cannot return a value. Store the result in an array instead.",
-    "NRT required": "A kernel cannot make new arrays, as NumPy's operations on whole arrays do. "
-    "Work on one element at a time.",
-    "Unsupported array index type float": "An index is a float. Divide with //, since / always "
-    "gives a float.",
-}
-
 
 class PuzzleError(GpuLabError):
     """An answer does not solve its puzzle. If the checker stopped it, that is the `__cause__`."""
@@ -122,8 +113,7 @@ def _run_until_fault(
         except KernelError as fault:
             return runs, fault
         except CompileError as error:
-            slips = (words for sign, words in _COMPILE_SLIPS.items() if sign in str(error))
-            raise PuzzleError(f"{rules.name} does not compile. {next(slips, error)}") from error
+            raise PuzzleError(str(error)) from error
         runs.append(Run(case, got, expected, report))
     return runs, None
 

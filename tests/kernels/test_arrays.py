@@ -102,3 +102,27 @@ def test_the_hash_check_takes_device_arrays(device):
     hashes = gpulab.device_array((3, 16), np.uint32, device)
     nonces = gpulab.to_device(np.array([2, 1], np.uint32), device)
     assert gpulab.check_hashes(hashes, gpulab.Target(0), nonces=nonces) == 1
+
+
+def test_repeated_launches_follow_their_arguments(device):
+    @gpulab.kernel
+    def add(a, amount):
+        a[0] += amount
+
+    arrays = [gpulab.device_array(1, dtype, device) for dtype in ("f8", "f8", "f4", "i8")]
+    for amount in (1, 2, 4.0, np.float32(8), np.int32(-16), 2**63, -(2.0**63)) * 3:
+        for a in arrays[: 2 if abs(amount) > 100 else 4]:
+            before = a[0]
+            add[1, 1](a, amount)
+            assert a[0] == before + amount
+
+
+def test_large_host_arrays_come_back_if_written(device):
+    @gpulab.kernel(device=device)
+    def add(x, total, out):
+        cuda.atomic.add(total, 0, 1)
+        out[cuda.grid(1)] = x[cuda.grid(1)] + 1
+
+    x, total, out = np.ones(2**20), np.zeros(1), np.zeros(2**20)
+    add.forall(x.size)(x, total, out)
+    assert total[0] == x.size and (out == 2).all()

@@ -189,3 +189,16 @@ def test_the_notebook_form_shows_who_touched_what_and_keeps_text_as_text():
     assert "x[1]: threads 2, 3" in html and "x[2]: untouched" in html
     assert "&quot;&lt;b&gt;&quot;" in html
     assert gpulab.device("cpu").name in str(report)
+
+
+def test_a_missed_barrier_is_not_taken_for_the_race_that_it_causes():
+    @gpulab.kernel
+    def half_wait(out):
+        s, t = cuda.shared.array(32, float32), cuda.threadIdx.x
+        if t < 32:
+            s[t] = t
+            cuda.syncthreads()
+        out[t] = s[t % 32]
+
+    with pytest.raises(gpulab.BarrierError):
+        half_wait.check[1, 64](np.zeros(64))

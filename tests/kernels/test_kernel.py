@@ -68,7 +68,7 @@ def test_a_bad_launch_gives_the_value_and_the_limit(device, brackets, message):
 
 
 def test_launch_bounds_hold(device):
-    bounded = gpulab.kernel(cuda.jit(launch_bounds=64)(scale.__wrapped__), device=device)
+    bounded = gpulab.kernel(cuda.jit(launch_bounds=64)(scale.py_func), device=device)
     with pytest.raises(ValueError, match=r"128 threads; \S+ allows 64 for this kernel"):
         bounded[1, 128](np.ones(3), 2, np.ones(3))
 
@@ -138,7 +138,7 @@ def test_empty_and_read_only_arrays(device):
     fixed, out = np.broadcast_to(3.0, 4), np.zeros(4)
     scale.on(device)[1, 32](fixed, 2, out)
     assert out.tolist() == [6] * 4
-    with pytest.raises(gpulab.CompileError, match="readonly"):
+    with pytest.raises(gpulab.CompileError, match="read-only"):
         scale.on(device)[1, 32](out, 2, fixed)
 
 
@@ -153,9 +153,7 @@ def test_an_atomic_cannot_change_a_read_only_array():
 
 
 def test_a_signature_casts_scalars_and_refuses_other_arrays(device):
-    declared = gpulab.kernel("void(float32[:], int32, float32[:])", device=device)(
-        scale.__wrapped__
-    )
+    declared = gpulab.kernel("void(float32[:], int32, float32[:])", device=device)(scale.py_func)
     x, out = np.ones(2, "f4"), np.zeros(2, "f4")
     declared[1, 2](x, 2.9, out)
     assert out.tolist() == [2, 2]

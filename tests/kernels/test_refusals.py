@@ -53,7 +53,7 @@ def huge_local(a):
         (recursive, r"factorial calls itself.*line \d+ of recursive"),
         (cooperative, r"cooperative groups.*this_grid"),
         (bessel, r"libdevice.j0 is not covered.*line \d+ of bessel"),
-        (untyped, r"sorted.*line \d+"),
+        (untyped, r"line \d+ of test_refusals.py: a\[0\] = sorted"),
         (computed_shape, "define a global"),
         (atomic_on_constant, r"constant array.*cuda.atomic.add\(TABLE"),
         (huge_local, "800,000 bytes, and a thread has 524,288"),

@@ -8,6 +8,7 @@ import ast
 import inspect
 import linecache
 import operator
+import os
 import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -25,11 +26,15 @@ from gpulab.compiler.targets.instructions import I32, I64
 ENTRY = "entry"
 LONGEST_WRITTEN_OUT = 16
 MOST_PRINTED = 32  # items, as on a GPU
-_NUMBA_FOLDERS = (str(Path(numba.__file__).parent),)  # and numba_cuda, which is beside it
 _PRINTED = {types.Integer: "i", types.Float: "f", types.Boolean: "b"}
 _DIVISIONS = {operator.floordiv: "floordiv", operator.mod: "mod"}
 # Calls that touch no memory and cannot be refused. Marks there would only hinder the optimiser.
 _HARMLESS = (bool, int, float, abs, min, max)
+
+
+def is_numbas(file: str) -> bool:
+    """numba-cuda's folder lies beside Numba's, and its name begins alike."""
+    return os.path.abspath(file).startswith(os.path.dirname(numba.__file__))
 
 
 @dataclass(frozen=True)
@@ -52,8 +57,13 @@ class Site:
 
     def __str__(self) -> str:
         is_cell = "ipykernel" in self.file or self.file.startswith("<")
-        place = self.function if is_cell else f"{self.function} ({Path(self.file).name})"
-        return f"line {self.line} of {place}" + (f": {self.text}" if self.text else "")
+        file = "" if is_cell else Path(self.file).name
+        place = f"{self.function} ({file})" if self.function and file else self.function or file
+        return (
+            f"line {self.line}"
+            + f" of {place}" * bool(place)
+            + (f": {self.text}" if self.text else "")
+        )
 
 
 @dataclass(frozen=True)
@@ -100,7 +110,7 @@ class Marker:
         self._place: Any = None
 
     def lower(self, lower: Any, statement: Any) -> None:
-        if not self._place or not statement.loc.filename.startswith(_NUMBA_FOLDERS):
+        if not self._place or not is_numbas(statement.loc.filename):
             self._place = statement.loc
         kind = type(statement).__name__
         value: Any = getattr(statement, "value", None)
@@ -205,9 +215,7 @@ class Marker:
         is_harmless = isinstance(callee, types.NumberClass) or key in _HARMLESS
         if name.startswith("atomic.") and len(call.args) > 2 and "and_swap" not in name:
             if not lower.typeof(call.args[0].name).mutable:  # which Numba overlooks
-                raise TypeError(
-                    f"{call.args[0].name} is read-only or a constant array.{call.loc.strformat()}"
-                )
+                raise TypeError(f"{call.args[0].name} is read-only, as a constant array is.")
             self._index(lower, *call.args[:2])
         elif key is not len and (not is_harmless or _is_unusual(lower, call.args)):
             self._mark(lower, "at", name=name)

@@ -134,6 +134,11 @@ class _Checked(Watch):
                 number = next(n for n, probe in enumerate(checks.probes) if probe.block is block)
                 bypasser = self._builder.or_(I64((number + 1) << 32), self._thread(mask))
                 code.put(bypasser, code.at(self._bypassers, 8 * at))
+                # At once if others wait there, before this thread runs into a race with them.
+                waited_at, thread, _ = map(self._builder.load, self._waiting)
+                is_awaited = self._builder.icmp_signed("==", waited_at, I64(at))
+                with self._builder.if_then(is_awaited, likely=False):
+                    self._worker.fail("bypassed", None, thread, waited_at, bypasser)
 
     def access(self, op: Op, array: Array, offset: Any, stride: int | None, mask: Any) -> None:
         code, builder, first = self._code, self._builder, self._worker.first_thread

@@ -95,8 +95,10 @@ def explain(
         text += (
             ", or call cuda.threadfence() before the atomic that hands over." if atomics else "."
         )
+    elif "atomic" in (rival.op.name, probe.op.name):
+        text += "Put cuda.syncthreads() between the two, or use the value that the atomic returns."
     else:
-        is_one_line = rival.op.site and probe.op.site and rival.op.site.line == probe.op.site.line
-        text += "Read into a variable, write afterwards, and put" if is_one_line else "Put"
-        text += " cuda.syncthreads() between the two."
+        text += "Put cuda.syncthreads() between the two."
+        if rival.op.site and probe.op.site and rival.op.site.line == probe.op.site.line:
+            text += " If they come in one turn, read into a variable, wait, and then write."
     return RaceError(text)

@@ -129,7 +129,7 @@ class CheckReport:
         return lines
 
     def _table(self) -> list[list[str]]:
-        rows = [["line", "array", "memory", "access", "per thread", "pattern"]]
+        rows = [["line", "array", "memory", "access", "mean per thread", "pattern"]]
         for each in self.accesses:
             mean = each.count / self.threads
             share = f"{mean:,.0f}" if mean >= 100 else f"{mean:.3g}"
@@ -152,19 +152,19 @@ class CheckReport:
 
     def _repr_html_(self) -> str:
         verdict, *counts = map(escape, self._summary())
-        sources = ["", *(f"<code>{escape(each.source)}</code>" for each in self.accesses)]
+        sources = ["source", *(f"<code>{escape(each.source)}</code>" for each in self.accesses)]
         rows = [
             "".join(
                 f'<{tag} style="text-align:left">{cell}</{tag}>'
                 for cell in (*map(escape, row), source)
             )
             for row, source in zip(self._table(), sources, strict=True)
-            for tag in ["td" if source else "th"]
+            for tag in ["th" if source == "source" else "td"]
         ]
         table = "".join(f"<tr>{row}</tr>" for row in rows)
         return (
-            f"<p><b>✓ {verdict}</b><br>{' '.join(counts)}</p>"
-            f'<table style="margin-left:0">{table}</table>{self.picture()}'
+            f"<p><b>✓ {verdict}</b><br>{' '.join(counts)}</p>{self.picture()}"
+            f'<table style="margin-left:0">{table}</table>'
             f'<p style="opacity:.7;font-size:.9em">{escape(self._credit())}</p>'
         )
 

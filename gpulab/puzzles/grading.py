@@ -58,13 +58,13 @@ class Passed:
         return (
             f'<p><b style="color:{_GREEN}">✓ {escape(self._verdict())}</b></p>'
             f'<table style="margin-left:0">{"".join(rows)}</table>'
-            f"<p>Which thread touched what, with {escape(self.pictured)}. "
-            f"Point at a cell for its threads.</p>{self.report.picture()}"
+            f"<p>Which thread touched what, with {escape(self.pictured)}:</p>"
+            f"{self.report.picture()}"
         )
 
 
 def grade(rules: Rules, answer: Callable[..., Any]) -> Passed:
-    compiled, cases = kernel()(answer), rules.cases()
+    compiled, cases = kernel(answer), rules.cases()
     _check_parameters(rules, compiled)
     runs, fault = _run_until_fault(rules, compiled, cases)
     if runs and not fault and not any(run.report.accesses for run in runs):

@@ -21,7 +21,8 @@ from numba.core.sigutils import normalize_signature
 from numpy.typing import NDArray
 
 from gpulab.compiler.rejections import rejection
-from gpulab.compiler.simt.marking import Lowered, Marker, add_entry
+from gpulab.compiler.simt.fittings import add_entry
+from gpulab.compiler.simt.marking import Lowered, Marker
 from gpulab.errors import ArgumentError, ArgumentTypeError, CompileError
 
 if TYPE_CHECKING:
@@ -36,6 +37,7 @@ from numba.cuda.cudadrv import nvvm
 _JITTED = (Dispatcher, dispatcher.CUDADispatcher)
 _LIBRARIES = ("numba", "numpy", "math", "cmath", "operator")
 _ANY_GPU = (9, 0)
+MOST_CONSTANT_BYTES = 2**16
 _call_template = dispatcher.CUDADispatcher.get_call_template
 _Lower = getattr(compiler, "lowering", numba.core.lowering).Lower
 
@@ -101,7 +103,7 @@ class _Copier:
             module = ModuleType(value.__name__)
             vars(module).update(members)
             return module
-        if type(value) is np.ndarray:
+        if type(value) is np.ndarray and value.nbytes <= MOST_CONSTANT_BYTES:
             return value.copy(order="K")
         function = value.py_func if isinstance(value, _JITTED) else value
         if not isinstance(function, FunctionType) or _is_library(function.__module__ or ""):
@@ -160,6 +162,16 @@ def _has_toolkit() -> bool:
     return True
 
 
+def _constant_if_it_fits(make: Callable[..., Any], builder: Any, type: Any, array: Any) -> Any:
+    """Numba would spend seconds on it, before a GPU's linker refuses it."""
+    if array.nbytes > MOST_CONSTANT_BYTES:
+        raise ValueError(
+            f"A global array takes {array.nbytes:,} bytes, and constant memory holds "
+            f"{MOST_CONSTANT_BYTES:,}. Pass it as an argument."
+        )
+    return make(builder, type, array)
+
+
 def _with_stars(jitted: Any, arguments: Any, named: Any) -> Any:
     """Numba's own CUDA target forgets `*args`, and so cannot compile `min` or `max`."""
     signature, folded = jitted._compiler.fold_argument_types(arguments, named)
@@ -173,6 +185,9 @@ def _compiling(source: Source, capability: tuple[int, int]) -> Iterator[ExitStac
     gpu = SimpleNamespace(compute_capability=capability)
     with compiler.global_compiler_lock, ExitStack() as patches:
         patches.enter_context(patch.object(dispatcher, "get_current_device", lambda: gpu))
+        context = dispatcher.CUDADispatcher.targetdescr.target_context
+        if_it_fits = partial(_constant_if_it_fits, context.make_constant_array)
+        patches.enter_context(patch.object(context, "make_constant_array", if_it_fits))
         if cuda.implementation != "NVIDIA":
             folding = patch.object(dispatcher.CUDADispatcher, "get_call_template", _with_stars)
             patches.enter_context(folding)

@@ -4,7 +4,7 @@ import re
 import traceback
 from collections.abc import Iterator
 
-from gpulab.compiler.simt.marking import Site, is_numbas
+from gpulab.compiler.simt.sites import Site, is_numbas
 from gpulab.errors import CompileError
 
 # Words of Numba's, and what the kernel did to get them.
@@ -21,6 +21,7 @@ _SLIPS = {
         "The shape of a shared or local array must be plain numbers or global names, and its dtype "
         "one such as float32. For TILE + 1, define a global that holds it."
     ),
+    r"get_function_type": "Generators are not covered.",
     r"setitem\(readonly": "That array is read-only. So is a global array: pass it as an argument.",
 }
 _PLACE = re.compile(r'File "(.+)", line (\d+)|\bat (\S.*) \((\d+)\)$', re.MULTILINE)

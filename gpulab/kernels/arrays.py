@@ -76,13 +76,18 @@ class DeviceArray:
         return np.asarray(self.copy_to_host(), dtype)
 
     def __getitem__(self, index: Any) -> Any:
-        """Gives a read-only copy: writing to it would not reach the device."""
-        array = self.copy_to_host()
-        array.flags.writeable = False
-        return array[index]
+        if isinstance(element := self.copy_to_host()[index], np.ndarray):
+            raise ArgumentError(
+                f"{self!r} gives only single elements. Slice its copy_to_host(), or slice it "
+                "inside the kernel."
+            )
+        return element
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        raise ArgumentTypeError(f"Change {self!r} with a kernel, or with copy_to_device().")
 
     def __iter__(self) -> Any:
-        return iter(self[...])
+        return iter(self.copy_to_host())
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:

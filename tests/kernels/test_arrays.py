@@ -44,7 +44,7 @@ def test_copies_must_fit(device):
     assert a.copy_to_host(np.empty((3, 2)).T).sum() == 6
     with pytest.raises(ValueError, match=r"shape \(3, 2\) does not fit"):
         a.copy_to_device(np.ones((3, 2)))
-    with pytest.raises(ValueError, match="read-only"):
+    with pytest.raises(ValueError, match="single elements"):
         a[0][0] = 5
     with pytest.raises(ValueError, match="No array has shape -1"):
         gpulab.device_array(-1, device=device)

@@ -202,3 +202,75 @@ def test_a_missed_barrier_is_not_taken_for_the_race_that_it_causes():
 
     with pytest.raises(gpulab.BarrierError):
         half_wait.check[1, 64](np.zeros(64))
+
+
+def normalise(x, out):
+    i = cuda.grid(1)
+    cuda.atomic.max(out, 64, x[i])
+    out[i] = x[i] / out[64]
+
+
+def keep_what_was_seen(x, out):
+    out[cuda.grid(1)] = out[64]
+    cuda.atomic.max(out, 64, x[cuda.grid(1)])
+
+
+def fence_after_ticket(x, out):
+    if cuda.threadIdx.x == 0:
+        x[cuda.blockIdx.x] = 1
+        ticket = cuda.atomic.add(out, 1, 1)
+        cuda.threadfence()
+        if ticket == 1:
+            out[0] = x[0] + x[1]
+
+
+def lane_left_out(x, out):
+    i = cuda.grid(1)
+    out[i] = x[cuda.blockIdx.x]
+    if i != 7:
+        cuda.syncwarp(0xFFFFFFFF ^ 128 * (i < 32))
+    if i == 0:
+        x[0] = 1
+
+
+def barrier_in_one_arm(x, out):
+    if cuda.threadIdx.x < 5:
+        cuda.syncthreads()
+    else:
+        out[cuda.grid(1)] = 2
+
+
+def barrier_in_grid_stride_loop(x, out):
+    for i in range(cuda.grid(1), out.size, cuda.gridsize(1)):
+        out[i] = 1
+        cuda.syncthreads()
+
+
+def outside_its_own_mask(x, out):
+    out[cuda.grid(1)] = cuda.shfl_sync(1, x[0], 0)
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (normalise, r"race for out\[64\]"),
+        (keep_what_was_seen, r"race for out\[64\]"),
+        (fence_after_ticket, r"(?s)race for x\[0\].*threadfence"),
+        (lane_left_out, r"(?s)race for x\[0\].*thread 7 of block 0 reads"),
+        (barrier_in_one_arm, "comes to the kernel's end|still at work"),
+        (barrier_in_grid_stride_loop, "comes to the kernel's end"),
+        (outside_its_own_mask, "Lane 1 is not in its own mask, 0x00000001"),
+    ],
+)
+def test_near_misses_of_correct_idioms(function, message):
+    with pytest.raises(gpulab.KernelError, match=message):
+        gpulab.kernel(function).check[2, 32](np.arange(1.0, 65), np.zeros(65))
+
+
+def test_a_line_that_few_blocks_reach_is_sampled():
+    @gpulab.kernel
+    def rare(out):
+        if 600 < cuda.grid(1) < 900:
+            out[cuda.grid(1)] = 1
+
+    assert rare.check[1000, 256](np.zeros(900)).accesses[0].coalescing > 0.9

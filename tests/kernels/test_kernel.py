@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from numba import cuda, float32, int32, njit
+from numba.cuda import literal_unroll
 
 import gpulab
 
@@ -311,3 +312,17 @@ def test_local_arrays_stay_apart_in_blocks_of_odd_width(device):
 
     keep[1, (10, 4)](out := np.zeros(40))
     assert np.array_equal(out, 101 * np.arange(40))
+
+
+def test_reshaping_and_unrolling(device):
+    @gpulab.kernel(device=device)
+    def turn(out):
+        tile, (x, y) = cuda.shared.array(0, int32).reshape(2, -1), cuda.grid(2)
+        tile[y, x] = 0
+        for term in literal_unroll((10 * y, x, 0.5)):
+            tile[y, x] += term
+        cuda.syncthreads()
+        out[x, y] = tile[1 - y, x]
+
+    turn[1, (3, 2), 0, 24](out := np.zeros((3, 2)))
+    assert out.tolist() == [[10, 0], [11, 1], [12, 2]]

@@ -8,7 +8,7 @@ from numba.cuda import libdevice
 import gpulab
 
 TILE = 4
-TABLE = np.arange(4)
+TABLE, LARGE = np.arange(4), np.zeros(10**6)
 
 
 def factorial(n):
@@ -41,6 +41,10 @@ def atomic_on_constant(a):
     cuda.atomic.add(TABLE, 0, 1)
 
 
+def large_constant(a):
+    a[0] = LARGE[int(a[1])]
+
+
 def huge_local(a):
     room = cuda.local.array(200_000, float32)
     room[int(a[0])] = 1
@@ -56,6 +60,7 @@ def huge_local(a):
         (untyped, r"line \d+ of test_refusals.py: a\[0\] = sorted"),
         (computed_shape, "define a global"),
         (atomic_on_constant, r"constant array.*cuda.atomic.add\(TABLE"),
+        (large_constant, r"8,000,000 bytes.*65,536.*line \d+"),
         (huge_local, "800,000 bytes, and a thread has 524,288"),
     ],
 )
@@ -98,12 +103,47 @@ def either(a, i):
     (own if cuda.threadIdx.x % 2 else a[1])[i] = 1
 
 
+def hinted(a, i):
+    cuda.stcg(a, (0, i), cuda.ldca(a, (1, i)))
+
+
+def strided_flat(a, i):
+    a[::2, ::2].flat[i] = 1
+
+
+def swapped(a, i):
+    cuda.atomic.compare_and_swap(a[0].view(np.int64)[i if i > 0 else 4 :], 0, 1)
+
+
+def of_a_tuple(a, i):
+    a[0, 0] = (1, 2, 3, 4)[i]
+
+
+def reshaped(a, i):
+    a[0].reshape(2, -1)[1, i - 2 if i > 0 else i] = 1
+
+
 def unsigned(a, i):
     a[0, 0] = a[1, np.uint64(i)]
 
 
 @pytest.mark.parametrize(
-    "function", [direct, through_a_helper, through_a_slice, row, flat, constant, either, unsigned]
+    "function",
+    [
+        direct,
+        through_a_helper,
+        through_a_slice,
+        row,
+        flat,
+        constant,
+        either,
+        unsigned,
+        hinted,
+        strided_flat,
+        swapped,
+        of_a_tuple,
+        reshaped,
+    ],
 )
 def test_a_bad_index_is_an_error_in_a_plain_run(function):
     launch = gpulab.kernel(function, device="cpu")[1, 2]

@@ -31,7 +31,9 @@ _LIBM = _words(
     log10 log1p pow cbrt hypot erf erfc tgamma lgamma fmod remainder nextafter fdim logb ldexp
     scalbn=ldexp ilogb"""
 )
-_IGNORED = re.compile(r"llvm\.(lifetime|assume|dbg|experimental\.noalias)|NRT_..cref|gpulab.failed")
+_IGNORED = re.compile(
+    r"llvm\.(lifetime|stack|assume|dbg|experimental\.noalias)|NRT_..cref|gpulab.failed"
+)
 _ATOMIC = re.compile(r"nvvm\.atomic\.load\.(\w+)|___numba_atomic_[a-z0-9]+_([a-z]+)")
 _SHUFFLES = ("index", "up", "down", "xor")
 _VOTES = ("all", "any", "eq", "ballot")
@@ -85,6 +87,8 @@ def _mark(reader: Reader, name: str, type: Any, arguments: list[Op]) -> Any:
         (array,) = values[0].arrays
         if not array.name:
             array.name, array.shape, array.itemsize = site.name, site.shape, values[1].data
+    elif name == "end":
+        reader.block.end = site
     elif name in ("print", "raise") or values:
         reader.add(name, "void", *values)
     return None

@@ -155,6 +155,7 @@ class Gang:
         builder, pause = self._builder, block.pause
         assert pause
         if self._warps and pause.name == "exchange":
+            self._watch.exchange(pause, mask)
             with builder.if_then(builder.not_(self._warps.absent(pause, mask)), likely=True):
                 self._jump(block, block.targets[0], mask)
             self._warps.post(pause, mask)
@@ -186,5 +187,5 @@ class Gang:
             case "raise":
                 with worker.first_of(mask) as (_, thread):
                     worker.fail("raised", op, thread)
-            case name if name != "sleep":
+            case name if name not in ("sleep", "end"):
                 values.compute(op)

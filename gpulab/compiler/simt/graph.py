@@ -9,14 +9,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from gpulab.compiler.simt.marking import Site
+from gpulab.compiler.simt.sites import Site
 from gpulab.errors import CompileError
 
 WARP = 32
 ORIGIN_BITS = 48
 ACCESSES = ("load", "store", "atomic")
 # Operations that give no more than a function of their operands are all the others.
-EFFECTS = (*ACCESSES, "index", "fence", "sleep", "print", "raise", "exchanged", "tally")
+EFFECTS = (*ACCESSES, "index", "fence", "sleep", "print", "raise", "exchanged", "tally", "end")
 
 
 def refusal(graph: Graph, site: Site | None, what: str) -> CompileError:
@@ -90,6 +90,7 @@ class Block:
     targets: list[Block] = field(default_factory=list)
     index: int = 0
     branch: Any = None  # the `if` that it is in, where that ends with `return`
+    end: Site | None = None  # where threads reach the kernel's end here, and not by a `return`
     turn: Op | None = None  # differs between any two turns of the loops around it
 
     def jump(self, target: Block) -> None:

@@ -4,66 +4,28 @@ A mark is a call to an undefined function whose name begins with "gpulab.". Its 
 the number of a `Site`.
 """
 
-import ast
-import inspect
-import linecache
 import operator
-import os
-import textwrap
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
+from functools import cache
 from types import FunctionType
 from typing import Any
 
-import numba
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
+from gpulab.compiler.simt.fittings import clear_in_a_loop
+from gpulab.compiler.simt.sites import Returns, Site, is_numbas
 from gpulab.compiler.targets.instructions import I32, I64
 
-ENTRY = "entry"
-LONGEST_WRITTEN_OUT = 16
 MOST_PRINTED = 32  # items, as on a GPU
 _PRINTED = {types.Integer: "i", types.Float: "f", types.Boolean: "b"}
+_INDEXING_CALLS = re.compile(r"atomic\..*|ld(ca|cg|cs|lu|cv)|st(cg|cs|wb|wt)")
 _DIVISIONS = {operator.floordiv: "floordiv", operator.mod: "mod"}
 # Calls that touch no memory and cannot be refused. Marks there would only hinder the optimiser.
 _HARMLESS = (bool, int, float, abs, min, max)
-
-
-def is_numbas(file: str) -> bool:
-    """numba-cuda's folder lies beside Numba's, and its name begins alike."""
-    return os.path.abspath(file).startswith(os.path.dirname(numba.__file__))
-
-
-@dataclass(frozen=True)
-class Site:
-    """A statement of the user's. `name` is the array that it indexes or makes, or what it calls."""
-
-    file: str
-    line: int
-    function: str
-    branch: range | None  # the lines of the branch around it, if that ends with `return`
-    name: str = ""
-    text_of_its_own: str = ""  # an exception's message, or the format for `print`
-    kinds: str = ""  # for each index or printed item: i, u, f or b
-    axes: tuple[int, ...] = ()  # that the integer indices are for
-    shape: tuple[int, ...] = ()  # of a shared array that it makes
-
-    @property
-    def text(self) -> str:
-        return linecache.getline(self.file, self.line).strip()
-
-    def __str__(self) -> str:
-        is_cell = "ipykernel" in self.file or self.file.startswith("<")
-        file = "" if is_cell else Path(self.file).name
-        place = f"{self.function} ({file})" if self.function and file else self.function or file
-        return (
-            f"line {self.line}"
-            + f" of {place}" * bool(place)
-            + (f": {self.text}" if self.text else "")
-        )
 
 
 @dataclass(frozen=True)
@@ -74,39 +36,13 @@ class Lowered:
     sites: list[Site]
 
 
-def add_entry(kernel: Any) -> None:
-    """Numba's function gives a status, which tells of exceptions in Numba's own helpers."""
-    result, *parameters = kernel.function_type.args
-    entry = ir.Function(kernel.module, ir.FunctionType(ir.VoidType(), parameters), ENTRY)
-    builder = ir.IRBuilder(entry.append_basic_block("start"))
-    status = builder.call(kernel, [builder.alloca(result.pointee), *entry.args])
-    with builder.if_then(builder.icmp_signed(">", status, I32(0))):
-        failed = ir.Function(kernel.module, ir.FunctionType(ir.VoidType(), []), "gpulab.failed")
-        builder.call(failed, [])
-        builder.unreachable()
-    builder.ret_void()
-
-
-def _returning_branches(kernel: FunctionType) -> list[range]:
-    """Inner ones first."""
-    try:
-        lines, start = inspect.getsourcelines(kernel)
-        tree = ast.increment_lineno(ast.parse(textwrap.dedent("".join(lines))), start - 1)
-    except (OSError, SyntaxError):
-        return []
-    choices = [node for node in ast.walk(tree) if isinstance(node, ast.If)]
-    arms = [arm for node in choices for arm in (node.body, node.orelse) if arm]
-    ends = [(arm[0].lineno, arm[-1].lineno) for arm in arms if isinstance(arm[-1], ast.Return)]
-    return sorted((range(first, last + 1) for first, last in ends), key=len)
-
-
 class Marker:
     """Lowers the statements of users' functions, with marks."""
 
     def __init__(self, kernel: FunctionType, plainly: Callable[[Any, Any], None]) -> None:
         self.sites: list[Site] = []
         self._kernel, self._plainly = kernel, plainly
-        self._branches = _returning_branches(kernel)
+        self._returns = cache(Returns.of)
         self._place: Any = None
 
     def lower(self, lower: Any, statement: Any) -> None:
@@ -123,10 +59,13 @@ class Marker:
                 return
             case "getitem" | "static_getitem":
                 index = value.index if operation == "getitem" else value.index_var
-                self._index(lower, value.value, index)
+                if operation == "getitem" or _reads(lower.typeof(value.value.name)):
+                    self._index(lower, value.value, index)
             case "SetItem" | "StaticSetItem":
                 index = statement.index if kind == "SetItem" else statement.index_var
                 self._index(lower, statement.target, index)
+            case "Return" if self._is_the_end(lower):
+                self._mark(lower, "end")
             case "call":
                 self._call(lower, value)
             case "StaticRaise" | "DynamicRaise":
@@ -146,17 +85,23 @@ class Marker:
             if self.sites[-1].name == "shared.array":
                 self._shared(lower, statement)
             elif self.sites[-1].name == "local.array":
-                _clear_in_a_loop(lower.builder)
+                clear_in_a_loop(lower.builder)
             self._mark(lower, "at")  # so that LLVM cannot merge its access with another line's
 
     def _mark(self, lower: Any, kind: str, *values: Any, **details: Any) -> None:
         place, function = self._place, lower.func_ir.func_id.func
-        branches = self._branches if function is self._kernel else []
+        returns, is_kernel = self._returns(function), function is self._kernel
+        branches = returns.branches if returns and is_kernel else []
         branch = next((lines for lines in branches if place.line in lines), None)
+        details["is_for_all"] = bool(returns and (is_kernel or not returns.lines))
         self.sites.append(Site(place.filename, place.line, function.__name__, branch, **details))
         signature = ir.FunctionType(ir.VoidType(), [I32], var_arg=True)
         mark = cgutils.get_or_insert_function(lower.module, signature, f"gpulab.{kind}")
         lower.builder.call(mark, [I32(len(self.sites) - 1), *values])
+
+    def _is_the_end(self, lower: Any) -> bool:
+        returns = lower.func_ir.func_id.func is self._kernel and self._returns(self._kernel)
+        return bool(returns and self._place.line not in returns.lines)
 
     def _divide(self, lower: Any, statement: Any) -> bool:
         """Python's // and % as one operation each, in place of Numba's branches."""
@@ -213,10 +158,10 @@ class Marker:
         if isinstance(callee, types.Dispatcher):
             name = callee.dispatcher.py_func.__name__
         is_harmless = isinstance(callee, types.NumberClass) or key in _HARMLESS
-        if name.startswith("atomic.") and len(call.args) > 2 and "and_swap" not in name:
-            if not lower.typeof(call.args[0].name).mutable:  # which Numba overlooks
+        if _INDEXING_CALLS.fullmatch(name) and len(call.args) > 1:
+            if not (name.startswith("ld") or lower.typeof(call.args[0].name).mutable):
                 raise TypeError(f"{call.args[0].name} is read-only, as a constant array is.")
-            self._index(lower, *call.args[:2])
+            self._index(lower, call.args[0], 0 if "and_swap" in name else call.args[1])
         elif key is not len and (not is_harmless or _is_unusual(lower, call.args)):
             self._mark(lower, "at", name=name)
 
@@ -233,47 +178,41 @@ class Marker:
     def _index(self, lower: Any, variable: Any, index: Any) -> None:
         """Mark each integer index, with the length of its axis."""
         container, builder = lower.typeof(variable.name), lower.builder
-        if not isinstance(container, types.Array) or index is None:
-            if _reads(container) or (
-                isinstance(container, types.UniTuple) and _varies(lower, index)
-            ):
+        shape = _shape(lower, variable.name)
+        if shape is None or index is None:
+            if _reads(container):
                 self._mark(lower, "at")
             return
-        index_type, value = lower.typeof(index.name), lower.loadvar(index.name)
-        parts = [(index_type, value)]
-        if isinstance(index_type, types.BaseTuple):
-            parts = list(zip(index_type, cgutils.unpack_tuple(builder, value), strict=True))
+        parts = [
+            (types.int64, I64(0))
+            if index == 0
+            else (lower.typeof(index.name), lower.loadvar(index.name))
+        ]
+        if isinstance(parts[0][0], types.BaseTuple):
+            parts = list(zip(parts[0][0], cgutils.unpack_tuple(builder, parts[0][1]), strict=True))
         parts = [part for part in parts if not isinstance(part[0], types.NoneType)]
-        shape = cgutils.unpack_tuple(builder, _array(lower, variable.name).shape)
+        wraps = not isinstance(container, types.NumpyFlatType)
         axis, axes, kinds, values = 0, [], "", []
         for kind, part in parts:
             if isinstance(kind, types.Integer):
                 axes.append(axis)
-                kinds += "i" if kind.signed else "u"
+                kinds += "i" if kind.signed and wraps else "u"
                 values += [lower.context.cast(builder, part, kind, types.int64), shape[axis]]
             axis += len(shape) - len(parts) + 1 if isinstance(kind, types.EllipsisType) else 1
         name = _as_written(variable.name)
         self._mark(lower, "index", *values, name=name, axes=tuple(axes), kinds=kinds)
 
 
-def _clear_in_a_loop(builder: Any) -> None:
-    """Numba clears a local array with one store, which LLVM would write out for each element."""
-    entry = builder.function.entry_basic_block
-    stores = (each for each in reversed(entry.instructions) if isinstance(each, ir.StoreInstr))
-    store = next(each for each in stores if "_cudapy_lmem" in each.operands[1].name)
-    zeros, array = store.operands
-    if zeros.type.count > LONGEST_WRITTEN_OUT:
-        signature = ir.FunctionType(ir.VoidType(), [array.type])
-        clear = ir.Function(builder.module, signature, builder.module.get_unique_name("clear"))
-        clear.linkage, inner = "internal", ir.IRBuilder(clear.append_basic_block())
-        with cgutils.for_range(inner, I64(zeros.type.count)) as loop:
-            inner.store(zeros.type.element(None), inner.gep(clear.args[0], [I64(0), loop.index]))
-        inner.ret_void()
-        entry.instructions[entry.instructions.index(store)] = ir.CallInstr(entry, clear, [array])
-
-
-def _varies(lower: Any, index: Any) -> bool:
-    return index is not None and not isinstance(lower.typeof(index.name), types.Literal)
+def _shape(lower: Any, name: str) -> list[Any] | None:
+    kind = lower.typeof(name)
+    if isinstance(kind, types.Array):
+        return list(cgutils.unpack_tuple(lower.builder, _array(lower, name).shape))
+    if isinstance(kind, types.NumpyFlatType):
+        array = lower.context.make_helper(lower.builder, kind, lower.loadvar(name)).array
+        return [
+            lower.context.make_array(kind.array_type)(lower.context, lower.builder, array).nitems
+        ]
+    return [I64(len(kind))] if isinstance(kind, types.BaseTuple) else None
 
 
 def _array(lower: Any, name: str) -> Any:

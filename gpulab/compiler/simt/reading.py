@@ -7,8 +7,10 @@ from typing import Any
 from llvmlite import binding as llvm
 
 from gpulab.compiler.simt import calls, ordering
+from gpulab.compiler.simt.fittings import ENTRY, RESHAPE, reshape_module
 from gpulab.compiler.simt.graph import Array, Block, Graph, Op, constant, refusal
-from gpulab.compiler.simt.marking import ENTRY, Lowered, Site
+from gpulab.compiler.simt.marking import Lowered
+from gpulab.compiler.simt.sites import Site
 from gpulab.compiler.simt.syntax import Line, Unreadable, for_each_scalar, size_of, unescape
 from gpulab.compiler.targets.native import run_passes
 
@@ -32,6 +34,7 @@ def read(name: str, lowered: Lowered, arrays: Mapping[int, str]) -> Graph:
 
 
 def _inlined(modules: list[str]) -> str:
+    modules = modules + [reshape_module()] * any(RESHAPE in text for text in modules)
     with llvm.create_context() as context:
         # LLVM would upgrade NVIDIA's intrinsics, in a way that depends on its version.
         texts = (re.sub(r'(?m)^target .*|(?<=@")llvm\.(?=nvvm)', "", text) for text in modules)
@@ -247,7 +250,10 @@ class Reader:
     def _memory(self, name: str, line: Line) -> Any:
         match name:
             case "alloca":
-                local = self.graph.add_array("local", "a local array", size_of(line.type()))
+                nbytes = size_of(line.type())
+                if line.accept(",") and line.peek() != "align":
+                    nbytes *= line.operand().data or 1
+                local = self.graph.add_array("local", "a local array", nbytes)
                 return self._pointer_to(local)
             case "getelementptr":
                 return line.address()

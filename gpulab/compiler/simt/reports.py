@@ -64,9 +64,12 @@ class Report:
         )
         array = site.name or "the array"
         where = array if site.axes == (0,) else f"axis {axis} of {array}"
+        advice = _NOTHING_THERE
+        if any(each.nbytes is None and each.name == site.name for each in self.graph.arrays):
+            advice = "Dynamic shared memory is sized in bytes: kernel[grid, block, 0, nbytes]."
         raise BoundsError(
             f"Index {index} is out of bounds for {where}, which has length {length}.\n"
-            f"  {self._who()} uses {site.name}{indices}\n    at {site}\n{_NOTHING_THERE}"
+            f"  {self._who()} uses {site.name}{indices}\n    at {site}\n{advice}"
         )
 
     def outside(self) -> None:
@@ -78,9 +81,9 @@ class Report:
 
     def raised(self) -> None:
         site = self.op.site
-        what = f"raises {site.name}" + f": {site.text_of_its_own}" * bool(site.text_of_its_own)
-        if self.op.data == "inside Numba":
-            what = "uses arguments that an operation does not take, such as a step of 0"
+        what = "uses arguments that an operation does not take, such as a step of 0"
+        if self.op.data != "inside Numba":
+            what = f"raises {site.name}" + f": {site.text_of_its_own}" * bool(site.text_of_its_own)
         raise KernelError(
             f"{self._who().capitalize()} {what}\n    at {site}\n"
             "On a GPU the thread would end there without a word."
@@ -115,10 +118,20 @@ class Report:
     def bypassed(self) -> None:
         assert self.checks
         number, bypasser = self.words[:2].tolist()
-        probe, other = divmod(bypasser, 2**32)
+        index, other = divmod(bypasser, 2**32)
+        sign = self.checks.signs[self.graph.blocks[index - 1]]
+        deed = "comes to the kernel's end" if sign.name == "end" else "is still at work"
         raise BarrierError(
             "Only some threads of a block reach a barrier.\n"
             f"  {self._who()} waits\n    at {self._barrier(number).site}\n"
-            f"  {self._who(other)} goes past without it, and is still at work\n"
-            f"    at {self.checks.probes[probe - 1].op.site}\n{_EVERYONE_OR_NO_ONE}"
+            f"  {self._who(other)} goes past without it, and {deed}\n"
+            + f"    at {sign.site}\n" * (sign.name != "end")
+            + _EVERYONE_OR_NO_ONE
+        )
+
+    def unnamed(self) -> None:
+        raise BarrierError(
+            f"Lane {self.thread % WARP} is not in its own mask, {self.words[0]:#010x}.\n"
+            f"  {self._who()} makes the call\n    at {self.op.site}\n"
+            "Only the lanes that the mask names may make it."
         )

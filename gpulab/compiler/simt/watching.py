@@ -15,7 +15,7 @@ from gpulab.compiler.simt.ordering import reached
 from gpulab.compiler.simt.values import Values
 from gpulab.compiler.simt.vectors import I8, POINTER
 from gpulab.compiler.simt.worker import MOST_THREADS, Worker
-from gpulab.compiler.targets.instructions import I32, I64
+from gpulab.compiler.targets.instructions import I1, I32, I64
 
 BEGIN, END, BARRIER, SYNC_WARP, BLOCK_FENCE, DEVICE_FENCE = range(-1, -7, -1)
 COUNTERS = [(space, name) for space in ("global", "shared") for name in ACCESSES]
@@ -41,6 +41,7 @@ class Watch:
     def access(self, op: Op, array: Array, offset: Any, stride: int | None, mask: Any) -> None: ...
     def arrive(self, block: Block, mask: Any) -> None: ...
     def open_barrier(self) -> None: ...
+    def exchange(self, pause: Op, mask: Any) -> None: ...
     def sync_warp(self, companies: Any, mask: Any) -> None: ...
     def fence(self, op: Op, mask: Any) -> None: ...
 
@@ -58,16 +59,23 @@ class Checks:
             if array.space in ("global", "shared")
         ]
         self.barriers = [b for b in graph.blocks if b.pause and b.pause.name == "barrier"]
+        for block in graph.blocks:
+            if block.end:
+                block.ops.append(Op("end", "void", site=block.end))
+        # For each block in which a thread can be seen to have gone on, the first sign of that.
+        self.signs = {block: block.ops[-1] for block in graph.blocks if block.end}
+        self.signs |= {probe.block: probe.op for probe in reversed(self.probes)}
         self.beyond = {barrier: self._beyond(barrier) for barrier in self.barriers}
         self._count_turns()
 
     def _beyond(self, barrier: Block) -> set[Block]:
-        """Where a thread is at work that has gone round the barrier, and is not just returning."""
+        """Where a thread is that has gone round the barrier, and is not just returning."""
         bypassed = reached(self.graph.blocks[0], barrier) & reached(barrier) - {barrier}
-        busy = {probe.block for probe in self.probes}
-        return {
+        is_for_all = barrier.pause and barrier.pause.site and barrier.pause.site.is_for_all
+        return {block for block in self.signs if block.end and is_for_all} | {
             block
-            for block in bypassed & busy
+            for block in bypassed
+            if block in self.signs and self.signs[block].name != "end"
             if barrier not in reached(block) and block.branch in (None, barrier.branch)
         }
 
@@ -100,7 +108,7 @@ class _Checked(Watch):
         self._function = builder.bitcast(function, signature.as_pointer())
         self._vector = worker.reserve(8 * code.lanes)
         self._numbers = {(probe.op, probe.array): at for at, probe in enumerate(checks.probes)}
-        # For each barrier, a probe's number plus one and a thread, if that thread went round it.
+        # For each barrier, a block's index plus one and a thread, if that thread went round it.
         self._bypassers = worker.reserve(8 * len(checks.barriers))
         self._waiting = [code.variable(I64(-1)) for _ in range(3)]  # barrier, thread and turn
 
@@ -131,8 +139,7 @@ class _Checked(Watch):
         self._turn = self._values.whole(block.turn) if block.turn else I64(0)
         for at, barrier in enumerate(checks.barriers):
             if block in checks.beyond[barrier]:
-                number = next(n for n, probe in enumerate(checks.probes) if probe.block is block)
-                bypasser = self._builder.or_(I64((number + 1) << 32), self._thread(mask))
+                bypasser = self._builder.or_(I64((block.index + 1) << 32), self._thread(mask))
                 code.put(bypasser, code.at(self._bypassers, 8 * at))
                 # At once if others wait there, before this thread runs into a race with them.
                 waited_at, thread, _ = map(self._builder.load, self._waiting)
@@ -174,6 +181,15 @@ class _Checked(Watch):
             self._worker.fail("bypassed", None, thread, barrier, bypasser)
         self._begin_interval()
         self._tell(BARRIER)
+
+    def exchange(self, pause: Op, mask: Any) -> None:
+        code, builder, members = self._code, self._builder, self._values.vector(pause.operands[0])
+        is_named = builder.trunc(builder.lshr(members, code.steps(I32)), code.of(I1))
+        with self._worker.first_of(code.lanes_where(builder.not_(is_named), mask)) as (
+            lane,
+            thread,
+        ):
+            self._worker.fail("unnamed", pause, thread, code.in_lane(members, lane))
 
     def sync_warp(self, companies: Any, mask: Any) -> None:
         self._code.put(self._builder.zext(companies, self._code.of(I64)), self._vector)

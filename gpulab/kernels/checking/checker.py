@@ -14,7 +14,7 @@ from gpulab.errors import BoundsError
 from gpulab.kernels.arguments import Part
 from gpulab.kernels.checking import findings, races
 from gpulab.kernels.checking import state as names
-from gpulab.kernels.checking.planning import Plan, add_planes
+from gpulab.kernels.checking.planning import Plan
 from gpulab.kernels.checking.report import CheckReport, Seen
 from gpulab.kernels.grids import check_limits
 from gpulab.kernels.launching import Binding
@@ -29,7 +29,7 @@ class _Watch:
 
     def __init__(self, checks: Checks, grid: Grid, parts: Sequence[Part]) -> None:
         self.checks, self.grid, self.plan = checks, grid, Plan(checks, grid, parts)
-        self._planes = add_planes(self.plan.table, self.plan.of_arguments)
+        self._planes = self.plan.add_planes(self.plan.table, self.plan.of_arguments)
         blocks, threads = math.prod(grid.blocks), math.prod(grid.threads)
         scopes = {op.data for op in checks.graph.ops("fence")}
         self._fences = np.zeros(blocks * (threads + 1) * bool(scopes - {"cta"}), np.int64)
@@ -39,7 +39,7 @@ class _Watch:
             "threads": threads,
             "block_shift": names.STAMP_BITS - blocks.bit_length(),
             "trace_every": every + (every > 1),  # or a 2-D grid's sample is often its edge
-            "syncs_warps": any(op.data == "sync" for op in checks.graph.ops("exchange")),
+            "syncs_warps": self.plan.syncs_warps,
             "has_fences": bool(scopes),
             "fences": self._fences.ctypes.data if self._fences.size else 0,
             "is_counted": [
@@ -67,9 +67,9 @@ class _Watcher:
     def __init__(self, watch: _Watch) -> None:
         self._checks, self._arguments, self._grid = watch.checks, watch.plan.arguments, watch.grid
         self._table = watch.plan.table.copy()
-        self._planes = add_planes(self._table, watch.plan.of_shared)
+        self._planes = watch.plan.add_planes(self._table, watch.plan.of_shared)
         self._trace = np.empty((names.MOST_TRACED, len(names.TRACE_FIELDS)), np.int64)
-        self._turns = np.empty((len(self._table), MOST_THREADS), np.uint8)
+        self._turns = np.zeros((len(self._table), MOST_THREADS), np.uint8)
         self.state = state = np.zeros((), names.STATE)
         for name, value in watch.settings.items():
             state[name] = value

@@ -44,7 +44,8 @@ def draw(
 ) -> str:
     if not len(trace):
         return ""
-    blocks = np.unique(trace[:, 1])
+    blocks, counts = np.unique(trace[:, 1], return_counts=True)
+    blocks = blocks[2 * counts > counts.max()]
     block = int(blocks[(len(blocks) - 1) // 2])  # one with neighbours, so that halos show
     trace, threads = trace[trace[:, 1] == block], math.prod(grid.threads)
     across = min(threads, FOLD) if threads == grid.threads[0] else grid.threads[0]

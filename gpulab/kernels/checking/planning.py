@@ -11,7 +11,7 @@ import psutil
 from numpy.typing import NDArray
 
 from gpulab.backends.contract import Grid
-from gpulab.compiler.simt.graph import Array, Block, is_same
+from gpulab.compiler.simt.graph import Array, Block, Op, is_same
 from gpulab.compiler.simt.ordering import needed_by, reached, reverse_postorder
 from gpulab.compiler.simt.watching import Checks, Probe
 from gpulab.errors import DeviceError
@@ -20,19 +20,20 @@ from gpulab.kernels.checking.ownership import Ownership
 from gpulab.kernels.checking.state import ATOMIC, MOST_PROBES, PROBE, READ, WRITE
 from gpulab.kernels.staging import overlapping
 
-_CONDITIONAL = ("cas", "min", "max")
 
-
-def _kind(probe: Probe, probes: list[Probe]) -> int:
-    if probe.op.name != "load":
-        return WRITE if probe.op.name == "store" else ATOMIC
+def _kind(at: int, probes: list[Probe], stored: set[Op]) -> int:
+    op = probes[at].op
+    if op.name != "load":
+        return WRITE if op.name == "store" else ATOMIC
     # A look before a minimum or a compare-and-swap is harmless: the atomic looks again.
     is_look = any(
-        other.op.name == "atomic"
-        and other.op.data.endswith(_CONDITIONAL)
-        and other.block in reached(probe.block)
-        and is_same(probe.op.operands[0], other.op.operands[0])
-        for other in probes
+        later.op.name == "atomic"
+        and (
+            later.op.data == "cas" or (later.op.data.endswith(("min", "max")) and op not in stored)
+        )
+        and later.block in reached(probes[at].block)
+        and is_same(op.operands[0], later.op.operands[0])
+        for later in probes[at:]
     )
     return ATOMIC if is_look else READ
 
@@ -58,9 +59,12 @@ def habits_of(checks: Checks) -> Habits:
     }
     used = needed_by(each for op in graph.ops() for each in op.operands)
     used |= {block.condition for block in graph.blocks if block.condition}
-    has_fences = any(graph.ops("fence"))
+    has_fences, stored = (
+        any(graph.ops("fence")),
+        needed_by(op.operands[1] for op in graph.ops("store")),
+    )
     return Habits(
-        [_kind(probe, probes) for probe in probes],
+        [_kind(at, probes, stored) for at in range(len(probes))],
         [has_fences and probe.op.name == "atomic" and probe.op in used for probe in probes],
         [{start for start in starts if probe.block in covered[start]} for probe in probes],
     )
@@ -82,7 +86,9 @@ class Plan:
         self._checks, self._habits = checks, habits_of(checks)
         self.table = np.zeros(len(checks.probes), PROBE)
         self.table["kind"], self.table["acquires"] = self._habits.kinds, self._habits.acquires
-        self.table["shared"] = -1
+        self.table["shared"], has_fences = -1, any(checks.graph.ops("fence"))
+        self.table["hands_over"] = [has_fences and p.op.name == "atomic" for p in checks.probes]
+        self.syncs_warps = any(op.data == "sync" for op in checks.graph.ops("exchange"))
         arrays, placed = checks.graph.arrays, dict(enumerate(p.array for p in parts if p.array))
         self.arguments = {arrays[at]: placed[at] for at in placed}  # they come first
         ownership = Ownership(checks.graph, grid, parts)
@@ -129,13 +135,12 @@ class Plan:
         nbytes = max(span.stop for span in spans.values()) - first
         return Region(members, -(-nbytes // cell), planes | ({WRITE} if is_shared else set()))
 
-
-def add_planes(table: NDArray[Any], regions: list[Region]) -> list[NDArray[np.int64]]:
-    """Gives the planes, which take room only where they are used."""
-    planes = []
-    for region in regions:
-        for kind in region.kinds:
-            for which in range(1 if kind == WRITE else 2):
-                planes.append(np.zeros(region.cells, np.int64))
-                table["planes"][region.probes, kind, which] = planes[-1].ctypes.data
-    return planes
+    def add_planes(self, table: NDArray[Any], regions: list[Region]) -> list[NDArray[np.int64]]:
+        """Gives the planes, which take room only where they are used."""
+        planes = []
+        for region in regions:
+            for kind in region.kinds:
+                for which in range(1 if kind == WRITE else 2 + self.syncs_warps):
+                    planes.append(np.zeros(region.cells, np.int64))
+                    table["planes"][region.probes, kind, which] = planes[-1].ctypes.data
+        return planes

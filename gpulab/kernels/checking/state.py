@@ -3,7 +3,8 @@
 Beside every array that could be raced for lie planes of stamps, one stamp for each cell. From its
 lowest bits up, a stamp is a spread, a probe, a thread, its block's clock, and its block plus one.
 Writes keep only the last stamp. Reads and atomics keep two, as far apart as have been seen: the
-spread says whether those are of one thread, one warp, one block, or two blocks.
+spread says whether those are of one thread, one warp, one block, or two blocks. With `syncwarp`,
+a third plane has all the lanes of that one warp, below the clock of the first of them.
 """
 
 import numpy as np
@@ -27,12 +28,13 @@ PROBE = np.dtype(
         ("kind", "i8"),
         ("rivals", "i8"),  # a bit for each kind of access that it may conflict with
         ("is_recorded", "i8"),
+        ("hands_over", "i8"),
         ("acquires", "i8"),
         ("shared", "i8"),  # the number of its shared array, or -1
         ("start", "i8"),  # of its array, in bytes from the first cell of the planes
         ("cell_shift", "i8"),
         ("cells", "i8"),  # that one access covers
-        ("planes", "i8", (3, 2)),  # addresses, by kind
+        ("planes", "i8", (3, 3)),  # addresses, by kind
     ]
 )
 
@@ -51,7 +53,9 @@ STATE = np.dtype(
         ("cell_counts", "i8", MOST_PROBES),  # by shared array
         ("unwritten", "i8", MOST_PROBES),
         ("acquired", "u1", MOST_THREADS),
-        ("fenced", "i8", MOST_THREADS),  # the clock at each thread's last fence
+        ("first_block", "i8", MOST_PROBES),
+        ("fenced", "i8", MOST_THREADS),  # up to when each thread has handed its accesses over
+        ("pending", "i8", (MOST_THREADS, 3)),  # a fence's clock, barrier, and if it is the device's
         ("known", "i8", (MOST_THREADS, WARP)),  # up to when a thread has synchronised with a lane
         ("turns", "i8"),  # the address of counts of traced accesses, by probe and thread
     ],

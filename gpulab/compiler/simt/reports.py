@@ -65,7 +65,8 @@ class Report:
         array = site.name or "the array"
         where = array if site.axes == (0,) else f"axis {axis} of {array}"
         advice = _NOTHING_THERE
-        if any(each.nbytes is None and each.name == site.name for each in self.graph.arrays):
+        dynamic = (each for each in self.graph.arrays if each.space == "shared" and not each.nbytes)
+        if any(each.name == site.name for each in dynamic):
             advice = "Dynamic shared memory is sized in bytes: kernel[grid, block, 0, nbytes]."
         raise BoundsError(
             f"Index {index} is out of bounds for {where}, which has length {length}.\n"

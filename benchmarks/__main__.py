@@ -8,13 +8,15 @@ SUITES = {
     "cpu_hashes": "the search against OpenSSL (needs cc and its headers), the check against NumPy",
     "cpu_kernels": "CUDA kernels on the CPU against Numba's simulator and PoCL, and checked",
     "gpu_kernels": "launches against cuda.jit, and check against compute-sanitizer (needs a GPU)",
+    "tasks": "the queue against Numba's streams and pyopencl, several devices, and a cluster",
     "browser": "the live view against jupyter_rfb (needs Chromium and the peers group)",
     "panel": "the hash panel's slider during a search (needs Chromium)",
     "latency": "import, first frames, first searches, and single calls",
 }
 
-parser = argparse.ArgumentParser(prog="python -m benchmarks")
-suites = parser.add_subparsers(dest="suite", required=True)
-for name, purpose in SUITES.items():
-    suites.add_parser(name, help=purpose)
-import_module(f"benchmarks.{parser.parse_args().suite}").main()
+if __name__ == "__main__":  # and not in a cluster's workers
+    parser = argparse.ArgumentParser(prog="python -m benchmarks")
+    suites = parser.add_subparsers(dest="suite", required=True)
+    for name, purpose in SUITES.items():
+        suites.add_parser(name, help=purpose)
+    import_module(f"benchmarks.{parser.parse_args().suite}").main()

@@ -16,6 +16,8 @@ from gpulab.errors import (
     DriverError,
     GpuLabError,
     KernelError,
+    QueueClosed,
+    QueueFull,
     RaceError,
     SearchInterrupted,
     UninitializedError,
@@ -35,7 +37,11 @@ if TYPE_CHECKING:
     from gpulab.kernels.arrays import DeviceArray, device_array, random_states, to_device
     from gpulab.kernels.checking.report import CheckReport
     from gpulab.kernels.kernel import Kernel, kernel
+    from gpulab.tasks.queue import TaskQueue
+    from gpulab.tasks.ratings import measure_ratings
+    from gpulab.tasks.task import Task
     from gpulab.widgets.hash_lab import HashPanel, hash_panel
+    from gpulab.widgets.timeline import timeline
     from gpulab.widgets.view import LiveView, live
 
 # These need NumPy, Numba or ipywidgets, which are slow to import.
@@ -58,6 +64,10 @@ _LOADED_ON_USE = {
     "live": "widgets.view",
     "shader": "images.shaders",
     "wave": "images.waves",
+    "TaskQueue": "tasks.queue",
+    "Task": "tasks.task",
+    "measure_ratings": "tasks.ratings",
+    "timeline": "widgets.timeline",
     "Kernel": "kernels.kernel",
     "kernel": "kernels.kernel",
     "DeviceArray": "kernels.arrays",
@@ -92,11 +102,15 @@ __all__ = [
     "LiveView",
     "Mouse",
     "Platform",
+    "QueueClosed",
+    "QueueFull",
     "RaceError",
     "SearchInterrupted",
     "Shader",
     "Slider",
     "Target",
+    "Task",
+    "TaskQueue",
     "UninitializedError",
     "check_hashes",
     "describe_error",
@@ -106,10 +120,12 @@ __all__ = [
     "hash_panel",
     "kernel",
     "live",
+    "measure_ratings",
     "platforms",
     "random_states",
     "search",
     "shader",
+    "timeline",
     "to_device",
     "wave",
 ]

@@ -15,5 +15,5 @@ class Tabular(ABC):
 
     def _repr_html_(self) -> str:
         row = '<tr><th>{}</th><td style="text-align:left">{}</td></tr>'
-        cells = (row.format(label, escape(text)) for label, text in self._rows().items())
+        cells = (row.format(escape(label), escape(text)) for label, text in self._rows().items())
         return f"<table>{''.join(cells)}</table>"

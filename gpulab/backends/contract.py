@@ -93,6 +93,9 @@ class Launch(ABC):
         """Start it, and wait."""
         self.start(stream)
 
+    def flush_prints(self) -> None:  # noqa: B027
+        """Once it has finished."""
+
     def run_each(self, argument: Scalar, values: NDArray[Any]) -> None:
         """For each value in turn: set `argument`, launch, and wait for the device."""
         for argument.value in values.tolist():
@@ -113,6 +116,10 @@ class Queue(ABC):
 
     def leave(self, error: BaseException | None) -> None:  # noqa: B027
         """Undo `enter`, after work that raised `error`."""
+
+    def fork(self) -> Queue:
+        """Another queue in the same context, whose work may overlap this one's."""
+        return self
 
     @abstractmethod
     def allocate(self, nbytes: int) -> Buffer: ...
@@ -136,6 +143,14 @@ class Queue(ABC):
         """Wait, and fill a contiguous array from the start of the buffer."""
         array.reshape(-1).view("u1")[:] = self.read(buffer)[: array.nbytes]
 
+    def send(self, buffer: Buffer, array: NDArray[Any]) -> Any:
+        """Queue a copy to the device. The array must stay as it is until that is done."""
+        raise NotImplementedError
+
+    def fetch(self, buffer: Buffer, array: NDArray[Any]) -> Any:
+        """Queue a copy from the device."""
+        raise NotImplementedError
+
     def limits_of(self, code: Any) -> Limits:
         raise NotImplementedError
 
@@ -157,8 +172,15 @@ class Queue(ABC):
         """Say that a kernel is about to read `count` words that lie far apart."""
 
     @abstractmethod
-    def mark(self) -> Any:
-        """Queue a time stamp."""
+    def mark(self, spent: Any = None) -> Any:
+        """Queue a time stamp, using an earlier one again if that is given."""
+
+    def has_passed(self, mark: Any) -> bool:
+        return True
+
+    def seconds_since(self, first: Any, last: Any) -> float:
+        """As `seconds_between`, for two that have passed."""
+        return self.seconds_between(first, last)
 
     @abstractmethod
     def seconds_between(self, first: Any, last: Any) -> float:
@@ -182,6 +204,8 @@ class Device(ABC):
     max_work_group_size: int | None
     max_work_item_sizes: tuple[int, ...] | None
     rating: int
+    chip: str  # the same for one processor on every platform
+    measured_gigaflops: float | None = None
     target: ClassVar[str | None] = None  # which of the compiler's code generators serves it
 
     def __post_init__(self) -> None:
@@ -280,7 +304,14 @@ class _Loan:
             self._device._take_back()
 
 
-def estimate_rating(compute_units: int, lanes: int, clock_mhz: int) -> int:
-    """Place the nominal float32 rate on a log scale, from 10 GFLOP/s (1) to 100 TFLOP/s (100)."""
-    gigaflops = 2 * compute_units * lanes * (clock_mhz or 2000) / 1000
+def rating_of(gigaflops: float) -> int:
+    """A float32 rate on a log scale, from 10 GFLOP/s (1) to 100 TFLOP/s (100)."""
     return min(100, 1 + round(99 / 4 * math.log10(max(gigaflops / 10, 1))))
+
+
+def gigaflops_of(rating: int) -> float:
+    return float(10 * 10 ** ((rating - 1) * 4 / 99))
+
+
+def estimate_rating(compute_units: int, lanes: int, clock_mhz: int) -> int:
+    return rating_of(2 * compute_units * lanes * (clock_mhz or 2000) / 1000)

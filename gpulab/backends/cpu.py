@@ -204,7 +204,7 @@ class CpuQueue(Queue):
     def finish(self, resting: bool = False) -> None:
         """Nothing is ever pending."""
 
-    def mark(self) -> float:
+    def mark(self, spent: Any = None) -> float:
         return time.perf_counter()
 
     def seconds_between(self, first: float, last: float) -> float:
@@ -236,6 +236,7 @@ def discover() -> list[Platform]:
         id="cpu",
         name=_processor_name(),
         type="cpu",
+        chip="host",
         platform="Host",
         driver=f"Numba {version('numba')}",
         architecture=llvm.get_host_cpu_name(),

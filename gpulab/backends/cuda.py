@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import ctypes
 import os
 import weakref
@@ -81,6 +82,10 @@ class _CudaLaunch(Launch):
         self.start(stream)
         if status := driver.cuStreamSynchronize(self._config.hStream)[0]:
             raise driver_error("cuda", status, "cuStreamSynchronize")
+        if self._prints:
+            self.flush_prints()
+
+    def flush_prints(self) -> None:
         if self._prints:  # the driver prints through C's buffer
             ctypes.CDLL("ucrtbase" if os.name == "nt" else None).fflush(None)
 
@@ -135,6 +140,12 @@ class CudaQueue(Queue):
         self._release(DeviceMemory.release, self._device_memory)
         self._release(HostMemory.release, self._host_memory)
 
+    def fork(self) -> Queue:
+        fork = copy.copy(self)
+        fork._stream = call("cuStreamCreate", driver.CUstream_flags.CU_STREAM_NON_BLOCKING)
+        self._release_with(fork, driver.cuStreamDestroy, fork._stream)
+        return fork
+
     def allocate(self, nbytes: int) -> Buffer:
         buffer = Buffer(nbytes, self._device_memory.take(nbytes))
         self._release_with(buffer, partial(self._device_memory.give_back, nbytes), buffer.address)
@@ -148,8 +159,14 @@ class CudaQueue(Queue):
         return buffer
 
     def write(self, buffer: Buffer, array: NDArray[Any]) -> None:
-        call("cuMemcpyHtoDAsync", buffer.address, array.ctypes.data, array.nbytes, self._stream)
+        self.send(buffer, array)
         self.finish()  # from pinned memory, the copy would outlast the call
+
+    def send(self, buffer: Buffer, array: NDArray[Any]) -> None:
+        call("cuMemcpyHtoDAsync", buffer.address, array.ctypes.data, array.nbytes, self._stream)
+
+    def fetch(self, buffer: Buffer, array: NDArray[Any]) -> None:
+        call("cuMemcpyDtoHAsync", array.ctypes.data, buffer.address, array.nbytes, self._stream)
 
     def fill(self, buffer: Buffer, byte: int) -> None:
         call("cuMemsetD8Async", buffer.address, byte, buffer.nbytes, self._stream)
@@ -161,7 +178,7 @@ class CudaQueue(Queue):
         return host
 
     def read_into(self, buffer: Buffer, array: NDArray[Any]) -> None:
-        call("cuMemcpyDtoHAsync", array.ctypes.data, buffer.address, array.nbytes, self._stream)
+        self.fetch(buffer, array)
         self.finish()
 
     def limits_of(self, code: CudaCode) -> Limits:
@@ -181,7 +198,7 @@ class CudaQueue(Queue):
 
     def finish(self, resting: bool = False) -> None:
         if resting:
-            event = self.mark(driver.CUevent_flags.CU_EVENT_BLOCKING_SYNC)
+            event = self.mark(self._new_event(driver.CUevent_flags.CU_EVENT_BLOCKING_SYNC))
             call("cuEventSynchronize", event.handle)
         elif status := driver.cuStreamSynchronize(self._stream)[0]:
             raise driver_error("cuda", status, "cuStreamSynchronize")
@@ -193,15 +210,32 @@ class CudaQueue(Queue):
     def expect_scattered_reads(self, count: int) -> None:
         self._fetch_size.expect_scattered_reads(count)
 
-    def mark(self, flags: int = 0) -> _Event:
+    def _new_event(self, flags: int = 0) -> _Event:
         event = _Event(call("cuEventCreate", flags))
         self._release_with(event, driver.cuEventDestroy, event.handle)
-        call("cuEventRecord", event.handle, self._stream)
         return event
+
+    def mark(self, spent: _Event | None = None) -> _Event:
+        event = spent or self._new_event()
+        if status := driver.cuEventRecord(event.handle, self._stream)[0]:
+            raise driver_error("cuda", status, "cuEventRecord")
+        return event
+
+    def has_passed(self, mark: _Event) -> bool:
+        (status,) = driver.cuEventQuery(mark.handle)
+        if status and status != driver.CUresult.CUDA_ERROR_NOT_READY:
+            raise driver_error("cuda", status, "cuEventQuery")
+        return not status
+
+    def seconds_since(self, first: _Event, last: _Event) -> float:
+        status, milliseconds = driver.cuEventElapsedTime(first.handle, last.handle)
+        if status:
+            raise driver_error("cuda", status, "cuEventElapsedTime")
+        return float(milliseconds) / 1000
 
     def seconds_between(self, first: _Event, last: _Event) -> float:
         call("cuEventSynchronize", last.handle)
-        return float(call("cuEventElapsedTime", first.handle, last.handle)) / 1000
+        return self.seconds_since(first, last)
 
 
 class CudaDevice(Device):
@@ -230,6 +264,7 @@ def _describe(ordinal: int, driver_version: int) -> CudaDevice:
         id=f"cuda:{ordinal}",
         name=call("cuDeviceGetName", 256, handle).split(b"\0")[0].decode(errors="replace"),
         type="gpu",
+        chip=f"pci:{attribute('PCI_DOMAIN_ID')}:{attribute('PCI_BUS_ID')}",
         platform="CUDA",
         driver=f"CUDA {driver_version // 1000}.{driver_version % 1000 // 10}",
         architecture="sm_{}{}".format(*capability),

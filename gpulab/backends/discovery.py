@@ -77,6 +77,10 @@ def gpu_holding(address: int) -> Device:
     return device(f"cuda:{import_module('gpulab.backends.cuda').ordinal_holding(address)}")
 
 
+def is_chosen() -> bool:
+    return bool(os.environ.get("GPULAB_DEVICE", "").strip())
+
+
 def device(id: str | Device | None = None) -> Device:
     """The device with this id. With none, that of GPULAB_DEVICE, else the best for Python code."""
     if isinstance(id, Device):

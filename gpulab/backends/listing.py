@@ -18,6 +18,11 @@ def _work_group(device: Device) -> str:
     return f"{device.max_work_group_size} ({'×'.join(map(str, device.max_work_item_sizes))})"
 
 
+def _rating(device: Device) -> str:
+    measured = device.measured_gigaflops
+    return f"{device.rating} ({f'{measured:,.0f} GFLOP/s measured' if measured else 'estimated'})"
+
+
 _PROPERTIES: dict[str, Callable[[Device], object]] = {
     "Type": lambda device: device.type,
     "Compute units": lambda device: device.compute_units,
@@ -26,7 +31,7 @@ _PROPERTIES: dict[str, Callable[[Device], object]] = {
     "Local memory": lambda device: _size(device.local_memory_bytes),
     "Work-group limit": _work_group,
     "Driver": lambda device: f"{device.driver}, {device.architecture}",
-    "Rating": lambda device: device.rating,
+    "Rating": _rating,
 }
 
 

@@ -1,5 +1,6 @@
 """OpenCL platforms and devices, through pyopencl."""
 
+import copy
 import shutil
 import weakref
 from collections.abc import Iterator
@@ -14,12 +15,12 @@ from gpulab.backends import icd
 from gpulab.backends.contract import Buffer, Device, Platform, Problem, Queue, estimate_rating
 from gpulab.errors import DeviceError, driver_error
 
-_POCL = "Portable Computing Language"
+POCL = "Portable Computing Language"
 _GPU_LANES = 64  # OpenCL does not tell how wide a GPU's compute unit is
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def explained() -> Iterator[None]:
     import pyopencl as cl
 
     try:
@@ -34,46 +35,89 @@ class OpenClQueue(Queue):
 
         self._cl: Any = pyopencl
         self._buffers: weakref.WeakSet[Buffer] = weakref.WeakSet()
-        self._context = self._queue = None
+        self.context: Any = None
+        self.commands: Any = None
         resources.callback(self._release)
-        self._context = pyopencl.Context([device])
-        profiling = pyopencl.command_queue_properties.PROFILING_ENABLE
-        self._queue = pyopencl.CommandQueue(self._context, properties=profiling)
+        self.context = pyopencl.Context([device])
+        self.commands = self._new_commands()
+
+    def _new_commands(self) -> Any:
+        profiling = self._cl.command_queue_properties.PROFILING_ENABLE
+        return self._cl.CommandQueue(self.context, properties=profiling)
+
+    def fork(self) -> Queue:
+        fork = copy.copy(self)
+        fork.commands = self._new_commands()
+        return fork
 
     def _release(self) -> None:
         """pyopencl releases an object when the last reference to it goes."""
         for buffer in self._buffers:
             buffer.handle = None
-        self._context = self._queue = None
+        self.context = self.commands = None
 
     def leave(self, error: BaseException | None) -> None:
         if isinstance(error, self._cl.Error):
-            with _explained():
+            with explained():
                 raise error
 
     def allocate(self, nbytes: int) -> Buffer:
-        memory = self._cl.Buffer(self._context, self._cl.mem_flags.READ_WRITE, nbytes)
+        memory = self._cl.Buffer(self.context, self._cl.mem_flags.READ_WRITE, nbytes)
         buffer = Buffer(nbytes, 0, memory)
         self._buffers.add(buffer)
         return buffer
 
+    def wrap(self, array: NDArray[Any]) -> Buffer:
+        """A buffer in the array's own memory."""
+        flags = self._cl.mem_flags
+        access = flags.READ_WRITE if array.flags.writeable else flags.READ_ONLY
+        return Buffer(
+            array.nbytes, 0, self._cl.Buffer(self.context, access | flags.USE_HOST_PTR, 0, array)
+        )
+
+    def send(self, buffer: Buffer, array: NDArray[Any]) -> Any:
+        return self._copy(buffer.handle, array, array)
+
+    def fetch(self, buffer: Buffer, array: NDArray[Any]) -> Any:
+        return self._copy(array, buffer.handle, array)
+
+    def _copy(self, target: Any, source: Any, array: NDArray[Any]) -> Any:
+        if not array.nbytes:
+            return self.mark()
+        return self._cl.enqueue_copy(self.commands, target, source, is_blocking=False)
+
+    def flush(self) -> None:
+        self.commands.flush()
+
+    def has_passed(self, mark: Any) -> bool:
+        return bool(mark.command_execution_status <= 0)  # complete, or failed
+
+    def times_of(self, first: Any, last: Any, origin: Any, queued: float) -> tuple[float, float]:
+        """When one event began and another ended, given when the host queued `origin`."""
+        if (status := last.command_execution_status) < 0:
+            raise driver_error("opencl", status, "A task")
+        kinds = self._cl.profiling_info
+        zero = origin.get_profiling_info(kinds.QUEUED)
+        began, ended = first.get_profiling_info(kinds.START), last.get_profiling_info(kinds.END)
+        return queued + max(began - zero, 0) / 1e9, queued + max(ended - zero, 0) / 1e9
+
     def write(self, buffer: Buffer, array: NDArray[Any]) -> None:
-        self._cl.enqueue_copy(self._queue, buffer.handle, array)
+        self._cl.enqueue_copy(self.commands, buffer.handle, array)
 
     def fill(self, buffer: Buffer, byte: int) -> None:
         pattern = np.full(np.gcd(buffer.nbytes, 16), byte, np.uint8)
-        self._cl.enqueue_fill_buffer(self._queue, buffer.handle, pattern, 0, buffer.nbytes)
+        self._cl.enqueue_fill_buffer(self.commands, buffer.handle, pattern, 0, buffer.nbytes)
 
     def read(self, buffer: Buffer, start: int = 0) -> NDArray[np.uint8]:
         host = np.empty(buffer.nbytes - start, np.uint8)
-        self._cl.enqueue_copy(self._queue, host, buffer.handle, src_offset=start)
+        self._cl.enqueue_copy(self.commands, host, buffer.handle, src_offset=start)
         return host
 
     def finish(self, resting: bool = False) -> None:
         self.mark().wait()
 
-    def mark(self) -> Any:
-        return self._cl.enqueue_marker(self._queue)
+    def mark(self, spent: Any = None) -> Any:
+        return self._cl.enqueue_marker(self.commands)
 
     def seconds_between(self, first: Any, last: Any) -> float:
         last.wait()
@@ -88,7 +132,7 @@ class OpenClDevice(Device):
     def _open(self, resources: ExitStack) -> Queue:
         import pyopencl as cl
 
-        with _explained():
+        with explained():
             with icd.only(self.healthy_drivers):
                 platforms = cl.get_platforms()
             index = int(self.id.rpartition(":")[2])
@@ -107,6 +151,9 @@ def _platform(number: int, found: dict[str, Any], healthy: list[icd.Icd]) -> Pla
         return Platform(name, problem=icd.failure_problem(found.get("failure", empty)))
     devices = []
     for index, properties in enumerate(found["devices"]):
+        # Without a bus address, the nth of a name is taken to be the same on every platform.
+        namesakes = sum(each["name"] == properties["name"] for each in found["devices"][:index])
+        properties["chip"] = properties["chip"] or f"{properties['name']} {namesakes}"
         vector_width = properties.pop("lanes")
         lanes = vector_width if properties["type"] == "cpu" else _GPU_LANES
         properties["max_work_item_sizes"] = tuple(properties["max_work_item_sizes"])
@@ -123,7 +170,7 @@ def _platform(number: int, found: dict[str, Any], healthy: list[icd.Icd]) -> Pla
 
 def _lacks_linker(driver: icd.Icd, found: dict[str, Any]) -> bool:
     """PoCL's wheel runs `ld` for each kernel, and aborts the process if there is none."""
-    return driver.library is None and found["name"] == _POCL and shutil.which("ld") is None
+    return driver.library is None and found["name"] == POCL and shutil.which("ld") is None
 
 
 def discover() -> list[Platform]:
@@ -146,7 +193,7 @@ def discover() -> list[Platform]:
             if _lacks_linker(driver, found):
                 remedy = "Install your system's binutils package."
                 problem = Problem("Finding a linker", "PoCL needs `ld` on the PATH.", remedy)
-                platforms.append(Platform(f"OpenCL: {_POCL}", problem=problem))
+                platforms.append(Platform(f"OpenCL: {POCL}", problem=problem))
             else:
                 platforms.append(_platform(len(platforms), found, healthy))
     return platforms + broken

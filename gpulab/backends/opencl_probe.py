@@ -18,6 +18,14 @@ def _failure(error: Any) -> dict[str, Any]:
     return {"failure": {"step": error.routine, "code": error.code}}
 
 
+def _chip(device: Any) -> str | None:
+    if device.type & cl.device_type.CPU:
+        return "host"
+    if "cl_nv_device_attribute_query" in device.extensions:
+        return f"pci:{device.pci_domain_id_nv}:{device.pci_bus_id_nv}"
+    return None
+
+
 def _describe_device(device: Any) -> dict[str, Any]:
     kinds = {"gpu": cl.device_type.GPU, "cpu": cl.device_type.CPU}
     return {
@@ -31,6 +39,7 @@ def _describe_device(device: Any) -> dict[str, Any]:
         "local_memory_bytes": device.local_mem_size,
         "max_work_group_size": device.max_work_group_size,
         "max_work_item_sizes": device.max_work_item_sizes,
+        "chip": _chip(device),
         "lanes": device.native_vector_width_float,
     }
 

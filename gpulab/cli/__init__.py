@@ -13,6 +13,8 @@ from gpulab.cli.lab import start_lab
 
 
 def _devices(options: argparse.Namespace) -> None:
+    if options.measure:
+        gpulab.measure_ratings()
     platforms = gpulab.platforms()
     as_json = {"platforms": [platform.as_dict() for platform in platforms]}
     print(json.dumps(as_json, indent=2) if options.json else platforms)
@@ -49,6 +51,7 @@ def _parser() -> argparse.ArgumentParser:
 
     devices = commands.add_parser("devices", help="list platforms and their devices")
     devices.set_defaults(report=_devices)
+    devices.add_argument("--measure", action="store_true", help="time each device for its rating")
 
     wave = commands.add_parser("wave", help="time the wave's frame loop")
     wave.set_defaults(report=_wave)
@@ -70,9 +73,9 @@ def _parser() -> argparse.ArgumentParser:
     searching.set_defaults(report=search.run)
     search.add_arguments(searching)
 
-    for command in (wave, searching):
+    for command, examples in ((wave, "cpu or cuda:0"), (searching, "cpu, cuda:0,cuda:1 or all")):
         command.add_argument(
-            "--device", help="such as cpu or cuda:0 (default: GPULAB_DEVICE, or the best)"
+            "--device", help=f"such as {examples} (default: GPULAB_DEVICE, or the best)"
         )
     for command in (devices, wave, searching):
         command.add_argument("--json", action="store_true", help="print JSON")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import queue
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -13,7 +14,7 @@ class GpuLabError(Exception):
 
     def _render_traceback_(self) -> list[str]:
         """In IPython, show the message alone: gpulab's own frames would only bury it."""
-        return [f"\x1b[31m{type(self).__name__}\x1b[0m: {self}"]
+        return [f"\x1b[31m{type(self).__name__}\x1b[0m: {self}", *getattr(self, "__notes__", ())]
 
 
 class ArgumentError(GpuLabError, ValueError):
@@ -54,6 +55,14 @@ class BarrierError(KernelError):
 
 class UninitializedError(KernelError):
     """A thread read shared memory that nothing had written."""
+
+
+class QueueFull(GpuLabError, queue.Full):
+    """A task queue has no room, and the caller would not wait."""
+
+
+class QueueClosed(GpuLabError, RuntimeError):
+    """A task queue takes no more tasks, or was closed under a running one."""
 
 
 class SearchInterrupted(KeyboardInterrupt):

@@ -35,12 +35,11 @@ class _Record:
 def measure_rate(device: Device) -> float:
     """Hashes a second, once launches have grown to their full length."""
     scanner, header = Scanner(algorithm_named("sha256d"), device), Header.from_text("")
-    while scanner.seconds < 2 * LAUNCH_SECONDS:
-        scanner.scan(header, Target(0), 0, NONCES)
-    computed, seconds = scanner.computed, scanner.seconds
-    while scanner.seconds < seconds + 2 * LAUNCH_SECONDS:
-        scanner.scan(header, Target(0), 0, NONCES)
-    return (scanner.computed - computed) / (scanner.seconds - seconds)
+    for _ in range(2):
+        began, computed = time.perf_counter(), 0
+        while (seconds := time.perf_counter() - began) < 2 * LAUNCH_SECONDS:
+            computed += scanner.scan(header, Target(0), 0, NONCES).stop
+    return computed / seconds
 
 
 class Hunt:

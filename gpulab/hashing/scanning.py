@@ -13,11 +13,20 @@ from gpulab.errors import DeviceError
 from gpulab.hashing.algorithms import Algorithm
 from gpulab.hashing.headers import Header
 from gpulab.hashing.targets import Target
+from gpulab.tasks.sharing import SMALLEST_PIECE, Pace
 
 LAUNCH_SECONDS = 0.025  # far below a desktop's watchdog, and short enough to answer a slider
-SMALLEST_LAUNCH, FIRST_LAUNCH, LARGEST_LAUNCH = 2**10, 2**16, 2**30
-GROWTH = 16
-_launch_sizes: dict[tuple[Algorithm, Device], int] = {}
+LARGEST_LAUNCH = 2**30
+
+
+@cache
+def _pace(algorithm: Algorithm, device: Device) -> Pace:
+    return Pace(LAUNCH_SECONDS, LARGEST_LAUNCH)
+
+
+def longest_piece(target: Target) -> int:
+    """An easy target is all but sure to be met within this."""
+    return max(int(16 * target.expected_hashes), SMALLEST_PIECE)
 
 
 @cache
@@ -51,23 +60,14 @@ class Stretch:
 
 
 class Scanner:
-    """`computed` and `seconds` count the attempts, and their time."""
-
     def __init__(self, algorithm: Algorithm, device: Device) -> None:
-        self._algorithm, self.device = algorithm, device
+        self._algorithm, self.device, self.pace = algorithm, device, _pace(algorithm, device)
         self._program, self._sweep = sweep_for(algorithm)
         self._sweep.kernel_for(device)
-        self.computed, self.seconds = 0, 0.0
-
-    @property
-    def rate(self) -> float:
-        return self.computed / self.seconds if self.seconds else 0.0
 
     def scan(self, header: Header, target: Target, start: int, stop: int) -> Stretch:
         """One launch, from `start` towards `stop`. It ends early at the first candidate."""
-        key, top = (self._algorithm, self.device), target.words[7]
-        size = _launch_sizes.get(key, FIRST_LAUNCH)
-        count = min(size, stop - start, max(int(16 * target.expected_hashes), SMALLEST_LAUNCH))
+        count, top = min(self.pace.size, stop - start, longest_piece(target)), target.words[7]
         with self.device.use() as queue:
             began, prefix = time.perf_counter(), bytes(header)[:76]
             job = _job(self._program, prefix, top)
@@ -77,10 +77,7 @@ class Scanner:
         value = int.from_bytes(digest, "little")
         if word != max(value >> 224, top):
             raise DeviceError(f"{self.device} and hashlib disagree on the hash of nonce {nonce:,}.")
-        seconds = time.perf_counter() - began
+        if word != top:
+            self.pace.learn(count, time.perf_counter() - began)
         end = nonce + 1 if word == top else start + count
-        self.computed, self.seconds = self.computed + end - start, self.seconds + seconds
-        if word != top and (count == size or seconds > LAUNCH_SECONDS):
-            fitting = min(count * LAUNCH_SECONDS / seconds, GROWTH * size, LARGEST_LAUNCH)
-            _launch_sizes[key] = max(int(fitting), SMALLEST_LAUNCH)
         return Stretch(start, end, nonce, value, value <= target.value)

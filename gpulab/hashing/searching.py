@@ -1,20 +1,25 @@
 """`search`: the smallest nonce that makes a header's hash pass."""
 
+import time
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
+from functools import partial
 from typing import Any
 
 from tqdm import tqdm
 
-from gpulab.backends import discovery
 from gpulab.backends.contract import Device
-from gpulab.errors import ArgumentError, SearchInterrupted
+from gpulab.errors import ArgumentError, ArgumentTypeError, GpuLabError, SearchInterrupted
 from gpulab.hashing.algorithms import algorithm_named
 from gpulab.hashing.headers import Header, as_header
 from gpulab.hashing.parsing import NONCES, integer
-from gpulab.hashing.scanning import Scanner
+from gpulab.hashing.scanning import Scanner, longest_piece
 from gpulab.hashing.targets import Target, as_target
 from gpulab.tables import Tabular
+from gpulab.tasks.choosing import Choice, for_python
+from gpulab.tasks.cluster import Team
+from gpulab.tasks.local import Local
+from gpulab.tasks.sharing import Piece, Race
 
 
 @dataclass(frozen=True, repr=False)
@@ -22,7 +27,7 @@ class Found(Tabular):
     """A search's outcome. `nonce` and `hash` are None if no nonce in the range passes.
 
     `hashes` counts the attempts up to the find. `rate` is that over `seconds`, which leave out
-    compiling.
+    compiling. `shares` has each device's part of the attempts.
     """
 
     nonce: int | None
@@ -31,6 +36,7 @@ class Found(Tabular):
     seconds: float
     rate: float
     device: str
+    shares: dict[str, int] = field(default_factory=dict, hash=False)
 
     def __bool__(self) -> bool:
         return self.nonce is not None
@@ -39,12 +45,16 @@ class Found(Tabular):
         return asdict(self)
 
     def _rows(self) -> dict[str, str]:
+        shares = self.shares if len(self.shares) > 1 else {}
         return {
             "Nonce": "none passes" if self.nonce is None else f"{self.nonce} ({self.nonce:#010x})",
             **({"Hash": self.hash} if self.hash else {}),
             "Attempts": f"{self.hashes:,}",
             "Time": f"{self.seconds * 1000:,.1f} ms",
             "Rate": f"{self.rate / 1e6:,.1f} MH/s on {self.device}",
+            **{
+                name: f"{count / self.hashes:.1%} of the attempts" for name, count in shares.items()
+            },
         }
 
     def __repr__(self) -> str:
@@ -58,41 +68,89 @@ def search(
     stop: int = NONCES,
     algorithm: str = "sha256d",
     *,
-    device: str | Device | None = None,
+    device: Choice = None,
+    cluster: Any = None,
     progress: bool | Callable[[int], object] = True,
 ) -> Found:
     """Try the nonces from `start` up to `stop`, against `target` or else the header's own.
 
+    `device` may also be a list or "all". With `cluster`, a Dask client, its workers do the work.
     A search that lasts shows a bar. If `progress` is a function, it gets the number of attempts
-    after each launch instead. An interrupt raises `SearchInterrupted`, with where to resume.
+    as it grows instead. An interrupt raises `SearchInterrupted`, with where to resume.
     """
     header, hasher = as_header(header), algorithm_named(algorithm)
     target = header.target if target is None else as_target(target)
     start, stop = integer("start", start, NONCES), integer("stop", stop, NONCES)
     if start > stop:
         raise ArgumentError(f"start is {start:,}, which is past stop, {stop:,}.")
-    position, winner, bar = start, None, None
+    job, race, bar = _Job(hasher.name, header, target), None, None
+
+    def report() -> None:
+        nonlocal bar
+        assert race
+        if callable(progress):
+            progress(race.position - start + (race.position == race.limit and race.hit is not None))
+        elif bar is not None:
+            bar.update(race.position - start - bar.n)
+        elif progress and time.perf_counter() - began > 0.3:
+            bar = _bar(names(), race.position - start, stop - start)
+
+    def names() -> str:
+        assert race
+        return ", ".join(dict.fromkeys([*(worker.name for worker in first_team), *race.shares]))
+
     try:
-        scanner = Scanner(hasher, discovery.device(device))
-        while position < stop and winner is None:
-            stretch = scanner.scan(header, target, position, stop)
-            # In one step, so that an interrupt never skips the winner.
-            winner, position = (stretch, stretch.nonce) if stretch.passes else (None, stretch.stop)
-            if callable(progress):
-                progress(stretch.stop - start)
-            elif bar is not None:
-                bar.update(position - start - bar.n)
-            elif progress and scanner.seconds > 0.3:
-                bar = _bar(scanner.device, position - start, stop - start)
+        team = job.here(device) if cluster is None else Team(cluster, job.on, _one_id(device))
+        first_team, race = team(), Race(start, stop, team, longest_piece(target))
+        began = time.perf_counter()
+        race.run(report)
     except KeyboardInterrupt:
-        raise SearchInterrupted(position) from None
+        raise SearchInterrupted(race.position if race else start) from None
+    except GpuLabError as error:
+        if race and race.position > start:
+            error.add_note(f"Nothing passed so far. Resume with start={race.position}.")
+        raise
     finally:
         if bar is not None:
             bar.close()
-    nonce, found = (winner.nonce, f"{winner.hash:064x}") if winner else (None, None)
-    attempts = position - start + (winner is not None)
-    return Found(nonce, found, attempts, scanner.seconds, scanner.rate, str(scanner.device))
+    seconds, is_found = time.perf_counter() - began, race.hit is not None
+    nonce, found = (race.position, f"{race.hit:064x}") if is_found else (None, None)
+    attempts = race.position - start + is_found
+    return Found(nonce, found, attempts, seconds, attempts / seconds, names(), dict(race.shares))
 
 
-def _bar(device: Device, done: int, total: int) -> Any:
-    return tqdm(desc=str(device), initial=done, total=total, unit="H", unit_scale=True, leave=False)
+def _one_id(device: Choice) -> str | None:
+    if not (device is None or isinstance(device, str)):
+        raise ArgumentTypeError("With a cluster, device is an id that every worker has, or None.")
+    return device
+
+
+@dataclass
+class _Job:
+    algorithm: str
+    header: Header
+    target: Target
+    _lowest: int = NONCES  # hit, so that pieces queued beyond it are not begun
+
+    def on(self, device: Device) -> Callable[[int, int], Piece]:
+        return partial(self._attempt, Scanner(algorithm_named(self.algorithm), device))
+
+    def _attempt(self, scanner: Scanner, start: int, stop: int) -> Piece:
+        if start > self._lowest:
+            return Piece(stop)
+        stretch = scanner.scan(self.header, self.target, start, stop)
+        if not stretch.passes:
+            return Piece(stretch.stop)
+        self._lowest = min(self._lowest, stretch.nonce)
+        return Piece(stretch.stop, stretch.hash)
+
+    def here(self, choice: Choice) -> Callable[[], list[Local]]:
+        algorithm = algorithm_named(self.algorithm)
+        scanners = [Scanner(algorithm, each) for each in for_python(choice, "hash kernels")]
+        return [
+            Local(each.device, each.pace, partial(self._attempt, each)) for each in scanners
+        ].copy
+
+
+def _bar(name: str, done: int, total: int) -> Any:
+    return tqdm(desc=name[:60], initial=done, total=total, unit="H", unit_scale=True, leave=False)

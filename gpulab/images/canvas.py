@@ -8,25 +8,34 @@ from numpy.typing import NDArray
 
 from gpulab.backends.contract import Device, Launch, Queue
 from gpulab.compiler.targets.pixels import ADDRESS, FRAMES, HEIGHT, WIDTH
-from gpulab.images.formula import TIME, TIME_STEP, Formula
+from gpulab.images.formula import TIME, TIME_STEP, TOP, WHOLE_HEIGHT, Formula
 from gpulab.images.parameters import Mouse
 
 
 class Canvas:
     """To draw, set `time.value` and call `launch.start()`, while `queue` is in use.
 
-    One launch draws all `frames` frames, frame i at `time + i * time_step`.
+    One launch draws all `frames` frames, frame i at `time + i * time_step`. With `rows`, it
+    draws only that band of each.
     """
 
     def __init__(
-        self, formula: Formula, device: Device, queue: Queue, size: tuple[int, int], frames: int = 1
+        self,
+        formula: Formula,
+        device: Device,
+        queue: Queue,
+        size: tuple[int, int],
+        frames: int = 1,
+        rows: range | None = None,
     ) -> None:
-        width, height = size
-        self.queue, self.size = queue, size
+        rows = rows or range(size[1])
+        width, height = size[0], len(rows)
+        self.queue, self.size = queue, (width, height)
         self._formula, self._device, self._kernel = formula, device, formula.kernel_for(device)
         self._buffer = queue.allocate(4 * width * height * frames)
         self._arguments: list[Any] = [scalar() for scalar in formula.argument_types]
         leading = {ADDRESS: self._buffer.address, WIDTH: width, HEIGHT: height}
+        leading |= {TOP: rows.start, WHOLE_HEIGHT: size[1]}
         for position, value in leading.items():
             self._arguments[position].value = value
         self.time, self.time_step = self._arguments[TIME], self._arguments[TIME_STEP]
@@ -41,7 +50,7 @@ class Canvas:
 
     def set(self, mouse: Mouse, values: Mapping[str, Any]) -> None:
         flat = self._formula.argument_values(mouse, values)
-        for argument, value in zip(self._arguments[TIME_STEP + 1 :], flat, strict=True):
+        for argument, value in zip(self._arguments[WHOLE_HEIGHT + 1 :], flat, strict=True):
             argument.value = value
 
     def read_last(self) -> NDArray[np.uint8]:

@@ -14,13 +14,14 @@ from gpulab.compiler.maths.primitives import record
 from gpulab.compiler.maths.reals import Real, convert, describe, fma, kind_of, where
 from gpulab.compiler.program import Kind, Node, Program, Untraceable
 from gpulab.compiler.targets import compile_pixels
-from gpulab.compiler.targets.pixels import HEIGHT, LEADING_TYPES, WIDTH
+from gpulab.compiler.targets.pixels import LEADING_TYPES, WIDTH
 from gpulab.compiler.tracing.merging import OneOf
 from gpulab.compiler.tracing.tracer import Tracer
 from gpulab.images.parameters import Control, Mouse
 
-# After the leading arguments come t, its step from frame to frame, the mouse and the controls.
-TIME, TIME_STEP = len(LEADING_TYPES), len(LEADING_TYPES) + 1
+# After the leading arguments come these, and then the mouse and the controls. The leading height is
+# that of the band of rows being drawn, which begins at TOP.
+TIME, TIME_STEP, TOP, WHOLE_HEIGHT = range(len(LEADING_TYPES), len(LEADING_TYPES) + 4)
 
 
 def _input(name: str | int, kind: Kind = Kind.WORD) -> Real:
@@ -47,6 +48,7 @@ class Formula:
             wanted = {name: available[name] for name in inspect.signature(function).parameters}
             colour = tracer.trace(function, wanted, self._as_rgba)
             self.program.finish(self._pack(*colour).node)
+        self.bands: dict[Any, Any] = {}  # how it is split, by devices and size
         self.is_stale = tracer.watch.changed
         compile_for = partial(compile_pixels, self.program, self.argument_types)
         self.kernel_for = KernelCache("shaders", compile_for).kernel_for
@@ -59,12 +61,13 @@ class Formula:
 
     def _arguments(self) -> dict[str, Any]:
         first, step = self._argument(Kind.FLOAT), self._argument(Kind.FLOAT)
+        self.argument_types += (ctypes.c_int32, ctypes.c_int32)
         return {
             "x": convert(_input("column"), Kind.FLOAT),
-            "y": convert(_input("row"), Kind.FLOAT),
+            "y": convert(_input("row") + _input(TOP), Kind.FLOAT),
             "t": fma(_input("frame"), step, first),
             "width": convert(_input(WIDTH), Kind.INT),
-            "height": convert(_input(HEIGHT), Kind.INT),
+            "height": convert(_input(WHOLE_HEIGHT), Kind.INT),
             "mouse": Mouse(*map(self._argument, (Kind.FLOAT, Kind.FLOAT, Kind.BOOL))),
             **{name: self._control(control) for name, control in self.controls.items()},
         }
@@ -78,7 +81,7 @@ class Formula:
         return self._argument(Kind[control.kind.upper()])
 
     def argument_values(self, mouse: Mouse, values: Mapping[str, Any]) -> list[Any]:
-        """Those that follow the time step, in the order in which `_arguments` made them."""
+        """Those of the mouse and the controls, in the order in which `_arguments` made them."""
         flat = [*mouse, mouse.pressed]
         for name, control in self.controls.items():
             value = values[name]

@@ -24,6 +24,8 @@ from gpulab.images.parameters import (
     real_number,
     signature_of,
 )
+from gpulab.tasks.bands import Bands
+from gpulab.tasks.choosing import Choice, for_python
 
 if TYPE_CHECKING:
     from gpulab.widgets.view import LiveView
@@ -66,28 +68,39 @@ class Shader:
         size: tuple[int, int] = CLASSIC_SIZE,
         *,
         mouse: tuple[float, float] | None = None,
-        device: str | Device | None = None,
+        device: Choice = None,
         controls: Mapping[str, Any] | None = None,
         **values: Any,
     ) -> NDArray[np.uint8]:
         """Draw one frame of `size` (width, height), as uint8 RGBA of shape (height, width, 4).
 
         Controls are set by keyword, or in `controls` if their names clash with this call's own.
+        With a list of devices, or "all", they share the rows.
         """
         t, size = real_number("t", t), check_size(size, self.controls)
         values = check_values(self.controls, {**(controls or {}), **values})
-        pointer, chosen, formula = (
-            check_mouse(mouse, size),
-            discovery.device(device),
-            self.formula(),
-        )
-        formula.kernel_for(chosen)
-        with chosen.use() as queue:
-            canvas = Canvas(formula, chosen, queue, size)
-            canvas.set(pointer, values)
-            canvas.time.value = t
-            canvas.launch.start()
-            return canvas.read_last()
+        pointer, devices = check_mouse(mouse, size), for_python(device, "shaders")
+        formula = self.formula()
+        for each in devices:
+            formula.kernel_for(each)
+
+        def draw(device: Device, rows: range | None = None) -> NDArray[np.uint8]:
+            with device.use() as queue:
+                canvas = Canvas(formula, device, queue, size, rows=rows)
+                canvas.set(pointer, values)
+                canvas.time.value = t
+                canvas.launch.start()
+                return canvas.read_last()
+
+        def draw_band(device: Device, rows: range, frame: NDArray[np.uint8]) -> None:
+            frame[rows.start : rows.stop] = draw(device, rows)
+
+        if len(devices) == 1:
+            return draw(devices[0])
+        if (key := (*devices, size)) not in formula.bands:
+            formula.bands = dict([*formula.bands.items()][-8:]) | {key: Bands(devices, size[1])}
+        bands: Bands = formula.bands[key]
+        return bands.draw(draw, lambda: np.empty((size[1], size[0], 4), np.uint8), draw_band)
 
     def benchmark(
         self,

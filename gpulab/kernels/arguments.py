@@ -32,6 +32,7 @@ class Part(NamedTuple):
     words: bytes
     array: Placed | None = None
     writable: bool = True
+    span: tuple[int, int] = (0, 0)  # of an array's addresses
     home: str = ""  # for an array that never moves: its kind, its queue and its stream
 
 
@@ -49,7 +50,11 @@ def _array_part(array: Placed, layout: str = "", writable: bool = True) -> Part:
             "C" if is_c else "F" if strides[::-1] == packed_strides(shape[::-1], itemsize) else "A"
         )
     kind = array.dtype, len(array.shape), layout, writable
-    return Part(kind, array_words(array), array, writable)
+    if layout == "A":
+        span = array.span.start, array.span.stop
+    else:
+        span = array.address, array.address + math.prod(array.shape) * array.dtype.itemsize
+    return Part(kind, array_words(array), array, writable, span)
 
 
 def _settle(value: Any, array: Placed, queue: Queue | None) -> Part:

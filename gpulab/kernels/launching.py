@@ -38,6 +38,7 @@ class Binding:
         self._words = memoryview(bytearray(nbytes := sum(len(part.words) for part in parts)))
         arguments = [ctypes.c_uint64.from_buffer(self._words, at) for at in range(0, nbytes, 8)]
         self._launch = queue.bind(code, arguments, grid)
+        self.abandon, self.flush_prints = self._launch.abandon, self._launch.flush_prints
 
     def run(self, parts: Sequence[Part], stream: int | None = None) -> None:
         """The parts' arrays must be on the device."""
@@ -54,27 +55,33 @@ class Binding:
         try:
             self._launch.run(self._stream)
         except DriverError as error:
-            raise self._fault(error) from error
+            raise self.fault(error) from error
 
-    def _fault(self, error: DriverError) -> Exception:
+    def start(self, words: list[bytes]) -> None:
+        """In its queue's own stream, without waiting."""
+        self._words[:] = b"".join(words)
+        self._launch.start()
+
+    def fault(self, error: DriverError, or_else: str = "") -> Exception:
         try:
             self.queue.finish()
             state = "The device can still be used."
         except DriverError:
             state = "Its context is lost, with every array on it: restart Python to use it again."
         return KernelError(
-            f"{self._name} failed on {self.device} with {error.info.name} ({error.info.code}). "
-            f"{state}\nTo find the line, run {self._name}.check[grid, block](…) on NumPy arrays. "
+            f"{self._name}{or_else} failed on {self.device} with {error.info.name} "
+            f"({error.info.code}). {state}\n"
+            f"To find the line, run {self._name}.check[grid, block](…) on NumPy arrays. "
             "That works without a restart."
         )
 
 
-def device_for(parts: Sequence[Part]) -> Device:
-    """Where the device arrays are, or else the default."""
+def device_holding(parts: Sequence[Part]) -> Device | None:
+    """Where the first device array is."""
     for part in parts:
         if part.array and not isinstance(part.array.owner, np.ndarray):
             return part.array.device
-    return discovery.device()
+    return None
 
 
 class Launcher:
@@ -111,7 +118,7 @@ class Launcher:
 
     def _launch(self, arguments: Sequence[Any], key: Hashable) -> None:
         variant, parts = self._variants.for_arguments(arguments)
-        device = self._device or device_for(parts)
+        device = self._device or device_holding(parts) or discovery.device()
         with device.use() as queue:
             if (binding := self._bindings.pop((variant, queue), None)) is None:
                 check_limits(self._grid, device)

@@ -31,7 +31,7 @@ class Variant:
         typed = [leaf for pair in zip(signature, names, strict=True) for leaf in leaves(*pair)]
         places = find_arrays(parts)
         self._arrays = {word: (typed[at][1], typed[at][0].ndim) for word, at in places.items()}
-        self.has_compiled = False
+        self._places, self.has_compiled = [*places.values()], False
         self._codes = KernelCache("kernels written in Python", self._compile)
 
     @cached_property
@@ -48,21 +48,22 @@ class Variant:
         return self._for_host(checked=True)
 
     @cached_property
-    def _written(self) -> list[bool]:
-        """For each array."""
+    def writes(self) -> dict[int, bool]:
+        """Whether it may write each array, by the number of the array's part."""
         try:
             graph = self._for_host(checked=False).graph
         except CompileError:
-            return [True] * len(self._arrays)
+            return dict.fromkeys(self._places, True)
         written = {array for op in graph.ops("store", "atomic") for array in op.arrays}
-        return [array in written for array in graph.arrays]
+        return {at: each in written for at, each in zip(self._places, graph.arrays, strict=False)}
 
     def with_writes_known(self, parts: Sequence[Part]) -> Sequence[Part]:
         """Arrays that it only reads need no copy back. Finding them pays if they are large."""
-        if sum(len(part.array.span) for part in parts if part.array) < LARGE_BYTES:
+        if sum(part.span[1] - part.span[0] for part in parts) < LARGE_BYTES:
             return parts
-        written = iter(self._written)
-        return [p._replace(writable=next(written) and p.writable) if p.array else p for p in parts]
+        return [
+            p if self.writes.get(at) else p._replace(writable=False) for at, p in enumerate(parts)
+        ]
 
     def _compile(self, device: Device) -> Callable[[Grid], Any]:
         if device.target == "cpu":

@@ -1,12 +1,11 @@
 """Plots how many attempts some searches took, against the geometric distribution."""
 
-import io
 from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.figure import Figure
 
-_INK = "#888888"  # legible on a light page and on a dark one
+from gpulab.widgets.plots import INK, Plot
 
 
 def plot_attempts(attempts: Sequence[int], expected: float, device: str) -> bytes:
@@ -14,7 +13,7 @@ def plot_attempts(attempts: Sequence[int], expected: float, device: str) -> byte
     width = max(round(expected / 4), 1)
     edges = width * np.arange(max(21, -(-max(attempts) // width) + 1))
     longer = np.exp(edges * np.log1p(-min(1 / expected, 1 - 1e-12)))
-    figure = Figure(figsize=(4.2, 3.2), dpi=150, layout="constrained")
+    figure = Figure(figsize=(4.2, 3.2), layout="constrained")
     axes = figure.subplots()
     axes.hist(
         attempts,
@@ -31,15 +30,10 @@ def plot_attempts(attempts: Sequence[int], expected: float, device: str) -> byte
     )
     axes.axvline(
         expected,
-        color=_INK,
+        color=INK,
         ls=":",
         label=f"expected {expected:,.4g}, mean {np.mean(attempts):,.4g}",
     )
-    axes.set_xlabel("attempts until a hash passed", color=_INK)
-    axes.set_ylabel("searches", color=_INK)
-    axes.tick_params(colors=_INK)
-    axes.spines[:].set_color(_INK)
-    axes.legend(frameon=False, labelcolor=_INK, fontsize="small")
-    picture = io.BytesIO()
-    figure.savefig(picture, format="png", transparent=True)
-    return picture.getvalue()
+    axes.set(xlabel="attempts until a hash passed", ylabel="searches")
+    axes.legend(frameon=False, labelcolor=INK, fontsize="small")
+    return Plot(figure, "attempts").png()

@@ -1,0 +1,163 @@
+"""Builds a user's OpenCL C, and says what its kernels take."""
+
+import ctypes
+import os
+import re
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+from llvmlite import binding as llvm
+
+from gpulab.backends.contract import Grid
+from gpulab.backends.opencl import POCL, explained
+from gpulab.errors import ArgumentError, CompileError
+
+_DTYPES = {"char": "i1", "short": "i2", "int": "i4", "long": "i8"}
+_DTYPES |= {f"u{name}": code.replace("i", "u") for name, code in _DTYPES.items()}
+_DTYPES |= {"half": "f2", "float": "f4", "double": "f8"}
+_SPACES = {"GLOBAL": "global", "CONSTANT": "global", "LOCAL": "local", "PRIVATE": "private"}
+_WIDEST_TYPE = 128  # bytes
+_CPU_NAMES = {
+    feature: ctypes.create_string_buffer(name)
+    for feature, name in {"avx512f": b"skylake-avx512", "avx2": b"haswell", "sse2": b"x86-64"}.items()
+}
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """`dtype` is that of its elements, or None for a structure or a typedef."""
+
+    type: str
+    name: str
+    space: str
+    is_written: bool
+    dtype: np.dtype[Any] | None
+    length: int  # of a vector
+    width: int  # the same in memory, where three take the room of four
+    nbytes: int = 0  # of an element that has no `dtype`, unless it is void
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.name}"
+
+
+def _parameter(kernel: Any, at: int) -> Parameter:
+    name, type, address, qualifiers = (
+        kernel.get_arg_info(at, getattr(cl.kernel_arg_info, key))
+        for key in ("NAME", "TYPE_NAME", "ADDRESS_QUALIFIER", "TYPE_QUALIFIER")
+    )
+    space = cl.kernel_arg_address_qualifier.to_string(address)
+    if re.match(r"(image\dd\w*|sampler|queue)_t", type):
+        raise CompileError(f"{kernel.function_name} takes `{type} {name}`, which is not covered.")
+    is_written = space == "GLOBAL" and not qualifiers & cl.kernel_arg_type_qualifier.CONST
+    found = re.fullmatch(r"([a-z]+)(\d*) ?\*?", type.replace("unsigned ", "u"))
+    dtype = np.dtype(_DTYPES[found[1]]) if found and found[1] in _DTYPES else None
+    length = int(found[2] or 1) if found and dtype else 1
+    return Parameter(type, name, _SPACES[space], is_written, dtype, length, length + (length == 3))
+
+
+def _name_the_cpu(device: Any) -> None:
+    """PoCL's wheel calls a CPU newer than itself "generic", and then cannot compile for it.
+
+    That version has no setting for the name, so it is replaced in the device's record. Reading
+    through /proc is safe for the words there that are no pointers.
+    """
+    if (device.driver_version, device.version.rpartition("-")[2]) != ("3.0-rc2", "generic"):
+        return
+    features = llvm.get_host_cpu_features()
+    name = next(name for feature, name in _CPU_NAMES.items() if features.get(feature))
+    words = (ctypes.c_uint64 * 128).from_address(device.int_ptr)
+    with open("/proc/self/mem", "rb", 0) as memory:
+        for at, word in enumerate(words):
+            with suppress(OSError, OverflowError):
+                if os.pread(memory.fileno(), 8, word) == b"generic\0":
+                    words[at] = ctypes.addressof(name)
+
+
+def build(context: Any, source: str, path: Path) -> Any:
+    (device,), folder = context.devices, str(path.absolute().parent)
+    _name_the_cpu(device)
+    # PoCL takes no quotes round a folder, so one with a space in its name is left out.
+    options = ["-cl-kernel-arg-info", *([] if re.search(r"[\s'\"]", folder) else ["-I", folder])]
+    name = re.sub(r"[^\w .+-]", "_", path.name)
+    program = cl._cl._Program(
+        context, f'#line 1 "{name}"\n{source}\n'
+    )  # which pyopencl does not cache
+    try:
+        program.build(" ".join(options).encode(), [device])
+    except cl.Error as error:
+        log = program.get_build_info(device, cl.program_build_info.LOG).strip() or str(error)
+        raise CompileError(f"{path} does not build on {device.name.strip()}:\n{log}") from None
+    return program
+
+
+def _sizes_of(types: set[str], context: Any, source: str, path: Path) -> dict[str, int]:
+    """OpenCL gives a typedef's name but not its size, so the compiler is asked for that."""
+    if not types:
+        return {}
+    body = "".join(f"out[{at}] = sizeof({name});" for at, name in enumerate(types))
+    program = build(
+        context, f"{source}\nkernel void gpulab_sizes(global int *out) {{{body}}}", path
+    )
+    sizes, queue = np.empty(len(types), np.int32), cl.CommandQueue(context)
+    kernel, buffer = cl.Kernel(program, "gpulab_sizes"), cl.Buffer(context, 0, sizes.nbytes)
+    kernel.set_arg(0, buffer)
+    cl.enqueue_nd_range_kernel(queue, kernel, (1,), None)
+    cl.enqueue_copy(queue, sizes, buffer)
+    return dict(zip(types, sizes.tolist(), strict=True))
+
+
+class OpenClKernel:
+    """With no `function`, the file must have just one kernel."""
+
+    def __init__(self, queue: Any, source: str, path: Path, function: str | None) -> None:
+        self.queue, (device,) = queue, queue.context.devices
+        program = build(queue.context, source, path)
+        names = [name for name in program.get_info(cl.program_info.KERNEL_NAMES).split(";") if name]
+        self.name = names[0] if function is None and len(names) == 1 else str(function).strip()
+        if self.name not in names:
+            wanted = (
+                "Name a kernel of" if function is None else f"There is no kernel {function!r} in"
+            )
+            raise ArgumentError(f"{wanted} {path}. It has: {', '.join(names) or 'none'}.")
+
+        self._kernel = kernel = cl.Kernel(program, self.name)
+        declared = [_parameter(kernel, at) for at in range(kernel.num_args)]
+        unknown = {each.type.rstrip(" *") for each in declared if not each.dtype} - {"void"}
+        sizes = _sizes_of(unknown, queue.context, source, path)
+        self.parameters = [replace(p, nbytes=sizes.get(p.type.rstrip(" *"), 0)) for p in declared]
+        self.array_parameters, self.local_parameters = (
+            [at for at, each in enumerate(self.parameters) if each.space == space]
+            for space in ("global", "local")
+        )
+        arrays = (self.parameters[at] for at in self.array_parameters)
+        widths = (
+            each.dtype.itemsize * each.width if each.dtype else _WIDEST_TYPE for each in arrays
+        )
+        self.alignment = max(widths, default=1)
+        self.most_threads, self.local_bytes = (
+            kernel.get_work_group_info(getattr(cl.kernel_work_group_info, key), device)
+            for key in ("WORK_GROUP_SIZE", "LOCAL_MEM_SIZE")
+        )
+        self.is_coherent = device.platform.name == POCL  # it never copies a host's array
+        self._setting = threading.Lock()
+
+    def enqueue(self, queue: Any, values: Sequence[Any], grid: Grid) -> Any:
+        """`values` has a number of bytes for each local parameter."""
+        values = list(values)
+        for at in self.local_parameters:
+            values[at] = cl.LocalMemory(values[at])
+        (x, y, z), threads = grid.blocks, grid.threads
+        everyone = x * threads[0], y * threads[1], z * threads[2]
+        rank = 3 if everyone[2] > 1 else 2 if everyone[1] > 1 else 1
+        with self._setting, explained():
+            for at, value in enumerate(values):
+                self._kernel.set_arg(at, value)
+            return cl.enqueue_nd_range_kernel(
+                queue.commands, self._kernel, everyone[:rank], threads[:rank]
+            )

@@ -15,7 +15,7 @@ import pyopencl as cl
 from llvmlite import binding as llvm
 
 from gpulab.backends.contract import Grid
-from gpulab.backends.opencl import POCL, explained
+from gpulab.backends.opencl import POCL
 from gpulab.errors import ArgumentError, CompileError
 
 _DTYPES = {"char": "i1", "short": "i2", "int": "i4", "long": "i8"}
@@ -25,7 +25,11 @@ _SPACES = {"GLOBAL": "global", "CONSTANT": "global", "LOCAL": "local", "PRIVATE"
 _WIDEST_TYPE = 128  # bytes
 _CPU_NAMES = {
     feature: ctypes.create_string_buffer(name)
-    for feature, name in {"avx512f": b"skylake-avx512", "avx2": b"haswell", "sse2": b"x86-64"}.items()
+    for feature, name in {
+        "avx512f": b"skylake-avx512",
+        "avx2": b"haswell",
+        "sse2": b"x86-64",
+    }.items()
 }
 
 
@@ -145,6 +149,12 @@ class OpenClKernel:
             for key in ("WORK_GROUP_SIZE", "LOCAL_MEM_SIZE")
         )
         self.is_coherent = device.platform.name == POCL  # it never copies a host's array
+        is_plain = (each.space == "private" and each.width == 1 for each in self.parameters)
+        dtypes = [
+            each.dtype if plain else None
+            for each, plain in zip(self.parameters, is_plain, strict=True)
+        ]
+        kernel.set_scalar_arg_dtypes(dtypes)  # or pyopencl spends 10 µs on each number
         self._setting = threading.Lock()
 
     def enqueue(self, queue: Any, values: Sequence[Any], grid: Grid) -> Any:
@@ -155,9 +165,8 @@ class OpenClKernel:
         (x, y, z), threads = grid.blocks, grid.threads
         everyone = x * threads[0], y * threads[1], z * threads[2]
         rank = 3 if everyone[2] > 1 else 2 if everyone[1] > 1 else 1
-        with self._setting, explained():
-            for at, value in enumerate(values):
-                self._kernel.set_arg(at, value)
+        with self._setting:
+            self._kernel.set_args(*values)
             return cl.enqueue_nd_range_kernel(
                 queue.commands, self._kernel, everyone[:rank], threads[:rank]
             )

@@ -177,6 +177,13 @@ class _Enqueue(Work):
             self.copied_bytes = max(sum(entry[0].nbytes for entry in self._arrays.values()), 1)
 
     def start(self, station: Station) -> None:
+        try:
+            self._enqueue(station)
+        except Exception as error:
+            station.queue.leave(error)  # which puts a driver's code into words
+            raise
+
+    def _enqueue(self, station: Station) -> None:
         queue: Any = station.queue
         kernel, values, self._held = self._command.kernel_on(self.device), list(self._values), []
         self._enqueued, self._copies_in = time.perf_counter(), []

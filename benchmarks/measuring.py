@@ -3,6 +3,7 @@
 import statistics
 import time
 from collections.abc import Callable, Iterable, Mapping
+from itertools import chain
 
 import numpy as np
 
@@ -37,5 +38,5 @@ def seconds_to_get(work: Callable[[], object], expected: object) -> float:
 def print_table(title: str, head: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
     head = list(head)
     print(f"\n{title}\n")
-    for row in [head, ["---"] * len(head), *rows]:
+    for row in chain([head, ["---"] * len(head)], rows):
         print(f"| {' | '.join(map(str, row))} |", flush=True)

@@ -2,8 +2,9 @@
 
 import os
 import threading
+import warnings
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -77,7 +78,8 @@ def through_queue(queue: gpulab.TaskQueue, name: str, sets: list, size: int) -> 
     for arguments in sets:
         queue.submit(name, *arguments, grid=size // BLOCK, block=BLOCK)
     queue.flush()
-    require(not any(task.exception() for task in queue.poll()), name)
+    for task in queue.poll():
+        task.result()
 
 
 def small_cuda_tasks(resident: bool) -> list[str]:
@@ -204,7 +206,12 @@ def pin(cores: list[int], dask_worker) -> None:
 
 
 def cluster() -> list[str]:
-    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 40}
+    options = {
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "silence_logs": 40,
+    }
     cores = sorted(os.sched_getaffinity(0))
     with (
         LocalCluster(n_workers=1, **options) as one,
@@ -221,19 +228,21 @@ def cluster() -> list[str]:
         return compare("A search on two single-core workers, beside one", 1, *searches, 3)
 
 
-def main() -> None:
-    devices = gpulab.devices()
-    rows = [stress(device) for device in devices if device.target]
-    head = ["", "Polled exactly once", "Ran", "Memory grew by", "Tasks a second"]
-    print_table("100,000 tasks from 8 threads", head, rows)
-    rows = []
+def comparisons(devices: list[gpulab.Device]) -> Iterator[list[str]]:
     if any(device.target == "cuda" for device in devices):
-        rows += [
-            *map(small_cuda_tasks, (True, False)),
-            *map(pipeline, (100, 10_000)),
-            *shared_work(),
-        ]
+        yield from map(small_cuda_tasks, (True, False))
+        yield from map(pipeline, (100, 10_000))
+        yield from shared_work()
     for device in (each for each in devices if not each.target):
-        rows += [opencl_tasks(device, *job) for job in ((1024, 2048), (2**16, 512), (2**22, 32))]
-    rows.append(cluster())
-    print_table(f"Microseconds each, on {gpulab.device()}", ["", "Peer", "gpulab", "Ratio"], rows)
+        for size, tasks in ((1024, 2048), (2**18, 256), (2**22, 32)):
+            yield opencl_tasks(device, size, tasks)
+    yield cluster()
+
+
+def main() -> None:
+    warnings.filterwarnings("ignore", ".*(Grid size|compiler output)")
+    devices = gpulab.devices()
+    head = ["", "Polled exactly once", "Ran", "Memory grew by", "Tasks a second"]
+    print_table("100,000 tasks from 8 threads", head, (stress(d) for d in devices if d.target))
+    head = ["", "Peer", "gpulab", "Ratio"]
+    print_table(f"Microseconds each, on {gpulab.device()}", head, comparisons(devices))

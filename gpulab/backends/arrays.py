@@ -1,7 +1,7 @@
 """An array's place in memory, on the host or on a GPU, and how to bring it to a device."""
 
 import math
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +19,11 @@ def packed_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
     return tuple(itemsize * math.prod(shape[at + 1 :]) for at in range(len(shape)))
 
 
+@cache
+def _host() -> Device:
+    return discovery.device("cpu")
+
+
 class Placed(NamedTuple):
     """`owner` keeps the memory alive. Strides are in bytes."""
 
@@ -32,8 +37,7 @@ class Placed(NamedTuple):
 
     @classmethod
     def on_host(cls, array: NDArray[Any]) -> "Placed":
-        cpu = discovery.device("cpu")
-        return cls(cpu, array.ctypes.data, array.shape, array.strides, array.dtype, array)
+        return cls(_host(), array.ctypes.data, array.shape, array.strides, array.dtype, array)
 
     @classmethod
     def on_gpu(cls, array: Any) -> "Placed | None":

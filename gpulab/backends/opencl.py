@@ -94,8 +94,11 @@ class OpenClQueue(Queue):
 
     def times_of(self, first: Any, last: Any, origin: Any, queued: float) -> tuple[float, float]:
         """When one event began and another ended, given when the host queued `origin`."""
-        if (status := last.command_execution_status) < 0:
-            raise driver_error("opencl", status, "A task")
+        for event in (first, last):
+            if (status := event.command_execution_status) < 0:
+                raise driver_error("opencl", status, "A task")
+            if status:  # NVIDIA's driver may learn of a later event's end first
+                event.wait()
         kinds = self._cl.profiling_info
         zero = origin.get_profiling_info(kinds.QUEUED)
         began, ended = first.get_profiling_info(kinds.START), last.get_profiling_info(kinds.END)

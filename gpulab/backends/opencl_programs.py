@@ -4,6 +4,7 @@ import ctypes
 import os
 import re
 import threading
+import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -88,14 +89,13 @@ def build(context: Any, source: str, path: Path) -> Any:
     _name_the_cpu(device)
     # PoCL takes no quotes round a folder, so one with a space in its name is left out.
     options = ["-cl-kernel-arg-info", *([] if re.search(r"[\s'\"]", folder) else ["-I", folder])]
-    name = re.sub(r"[^\w .+-]", "_", path.name)
-    program = cl._cl._Program(
-        context, f'#line 1 "{name}"\n{source}\n'
-    )  # which pyopencl does not cache
+    program = cl._cl._Program(context, f"{source}\n")  # the kind that pyopencl does not cache
     try:
-        program.build(" ".join(options).encode(), [device])
+        with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
+            program.build(" ".join(options).encode(), [device])
     except cl.Error as error:
         log = program.get_build_info(device, cl.program_build_info.LOG).strip() or str(error)
+        log = re.sub(r"\S*tempfile\S*\.cl|<kernel>|<source>", lambda _: path.name, log)
         raise CompileError(f"{path} does not build on {device.name.strip()}:\n{log}") from None
     return program
 

@@ -3,7 +3,8 @@
 import enum
 import math
 import struct
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import cache
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -39,7 +40,12 @@ class Part(NamedTuple):
 def array_words(array: Placed) -> bytes:
     shape = array.shape
     words = 0, 0, math.prod(shape), array.dtype.itemsize, array.address, *shape, *array.strides
-    return struct.pack(f"{len(words)}q", *words)
+    return _packer(len(words))(*words)
+
+
+@cache
+def _packer(count: int) -> Callable[..., bytes]:
+    return struct.Struct(f"{count}q").pack
 
 
 def _array_part(array: Placed, layout: str = "", writable: bool = True) -> Part:
@@ -66,6 +72,30 @@ def _settle(value: Any, array: Placed, queue: Queue | None) -> Part:
     return part
 
 
+def nbytes_of(parts: Sequence[Part]) -> int:
+    return sum(len(part.words) for part in parts)
+
+
+def at_a_glance(arguments: Sequence[Any]) -> tuple[tuple[Any, ...], list[bytes]]:
+    """For numbers and device arrays that have been launched before: a key, and their words.
+
+    Equal keys mean equal types on one device. The key is empty for any other arguments.
+    """
+    kinds: list[Any] = []
+    words = []
+    try:
+        for value in arguments:
+            if pack := PACKERS.get(kind := type(value)):
+                kinds.append(kind)
+                words.append(pack(value))
+            else:
+                kinds.append((part := value._gpulab_part).home)
+                words.append(part.words)
+    except (AttributeError, struct.error):
+        return (), []
+    return tuple(kinds), words
+
+
 def take_apart(value: Any, name: str, parts: list[Part]) -> Hashable:
     """Add the value's parts to `parts`, and give its kind."""
     kind: Any = type(value)
@@ -77,7 +107,9 @@ def take_apart(value: Any, name: str, parts: list[Part]) -> Hashable:
     elif isinstance(value, tuple):
         return kind, tuple([take_apart(each, name, parts) for each in value])
     else:
-        part = getattr(value, "_gpulab_part", None) or _other_part(value, name)
+        part = (kind is not np.ndarray and getattr(value, "_gpulab_part", None)) or _other_part(
+            value, name
+        )
     parts.append(part)
     return part.kind
 

@@ -95,7 +95,10 @@ class DeviceArray:
             raise AttributeError(f"{self!r} is not on a GPU")
         self._refuse_if_freed()
         # From now on another library may be writing it.
-        self._placed, self._gpulab_part = self._placed._replace(stream=DEFAULT_STREAM), None
+        if not self._placed.stream:
+            self._placed = self._placed._replace(stream=DEFAULT_STREAM)
+            if part := self._gpulab_part:
+                self._gpulab_part = part._replace(array=self._placed, home=f"{part.home} lent")
         types = {"typestr": self._dtype.str, "descr": self._dtype.descr}
         return {"shape": self._shape, **types, "data": (self._placed.address, False), "version": 3}
 

@@ -1,7 +1,6 @@
 """Launches a kernel on a device and waits for it. The binding is kept for the next launch."""
 
 import ctypes
-import struct
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 from gpulab.backends import discovery
 from gpulab.backends.contract import Device, Grid, Queue
 from gpulab.errors import DriverError, KernelError
-from gpulab.kernels.arguments import PACKERS, Part
+from gpulab.kernels.arguments import Part, at_a_glance, nbytes_of
 from gpulab.kernels.grids import check_limits
 from gpulab.kernels.staging import staged
 from gpulab.kernels.variants import Variant, Variants
@@ -28,14 +27,14 @@ class Binding:
         grid: Grid,
         device: Device,
         queue: Queue,
-        parts: Sequence[Part],
+        nbytes: int,
     ) -> None:
         limits = queue.limits_of(code)
         bound = variant.source.options.get("launch_bounds") or limits.most_threads
         most_threads = min(limits.most_threads, bound[0] if isinstance(bound, tuple) else bound)
         check_limits(grid, device, most_threads, limits.shared_bytes)
         self._name, self.device, self.queue = variant.source.function.__name__, device, queue
-        self._words = memoryview(bytearray(nbytes := sum(len(part.words) for part in parts)))
+        self._words = memoryview(bytearray(nbytes))
         arguments = [ctypes.c_uint64.from_buffer(self._words, at) for at in range(0, nbytes, 8)]
         self._launch = queue.bind(code, arguments, grid)
         self.abandon, self.flush_prints = self._launch.abandon, self._launch.flush_prints
@@ -96,19 +95,8 @@ class Launcher:
 
     def __call__(self, *arguments: Any) -> None:
         """Numbers and device arrays, once seen, take this short way: a launch is only 10 µs."""
-        kinds: list[Any] = []
-        words = []
-        try:
-            for value in arguments:
-                if pack := PACKERS.get(kind := type(value)):
-                    kinds.append(kind)
-                    words.append(pack(value))
-                else:
-                    kinds.append((part := value._gpulab_part).home)
-                    words.append(part.words)
-        except (AttributeError, struct.error):
-            kinds = []
-        if binding := self._bindings.pop(key := tuple(kinds), None):
+        key, words = at_a_glance(arguments)
+        if binding := self._bindings.pop(key, None):
             with binding.device.use() as queue:
                 if queue is binding.queue:
                     binding.repeat(words)
@@ -123,7 +111,7 @@ class Launcher:
             if (binding := self._bindings.pop((variant, queue), None)) is None:
                 check_limits(self._grid, device)
                 code = variant.code_for(device, self._grid)
-                binding = Binding(variant, code, self._grid, device, queue, parts)
+                binding = Binding(variant, code, self._grid, device, queue, nbytes_of(parts))
             arrays = [part.array for part in parts if part.array]
             if is_at_home := all(array.device is device for array in arrays):
                 binding.run(parts, self._stream)

@@ -68,7 +68,7 @@ class Dealer:
     """
 
     def __init__(self, devices: Sequence[Device]) -> None:
-        self._devices, self.has_choice = devices, len(devices) > 1
+        self._devices = devices
         self._watched: dict[Device, deque[Task]] = {device: deque(maxlen=64) for device in devices}
         self._seconds: dict[Device, float] = {}
 
@@ -78,7 +78,7 @@ class Dealer:
 
     def soonest(self, loads: Mapping[Device, int]) -> Device:
         for device, watched in self._watched.items():
-            while watched and watched[0]._is_through and watched[0]._state != "RUNNING":
+            while watched and watched[0]._is_through:
                 if stages := watched.popleft().stages:
                     seconds = stages[-1].end - stages[0].start
                     self._seconds[device] = 0.7 * self._seconds.get(device, seconds) + 0.3 * seconds

@@ -7,14 +7,15 @@ from typing import Any
 
 from gpulab.backends.contract import Device, Grid
 from gpulab.tasks.stations import Station
-from gpulab.tasks.task import Stage, Work
+from gpulab.tasks.task import Spans, Work
 
 
 class Command(ABC):
     devices: Sequence[Device]
+    choose: Callable[[], Device]  # among several
 
     @abstractmethod
-    def prepare(self, arguments: Sequence[Any], grid: Grid, choose: Callable[[], Device]) -> Work:
+    def prepare(self, arguments: Sequence[Any], grid: Grid) -> Work:
         """Compile and check in the submitting thread, so that mistakes are raised there."""
 
 
@@ -27,7 +28,7 @@ class Call(Work):
 
     def start(self, station: Station) -> None:
         began, result = time.perf_counter(), self._function()
-        self._outcome = result, (Stage("run", began, time.perf_counter()),)
+        self._outcome = result, [("run", began, time.perf_counter())]
 
-    def finish(self, station: Station) -> tuple[Any, tuple[Stage, ...]]:
+    def finish(self, station: Station) -> tuple[Any, Spans]:
         return self._outcome

@@ -1,6 +1,7 @@
 """Finds the tasks that a task must follow: those that write what it uses, or the reverse."""
 
 from bisect import bisect_left, bisect_right
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any
@@ -29,15 +30,28 @@ class Hazards:
         self._stretches: list[_Stretch] = []  # in order, and apart
         self._exact: dict[int, _Stretch] = {}  # by start
         self._sweep_at = FEWEST_SWEPT
+        self._is_needed = False
+        self._only_lane: Any = None
 
-    def earlier_than(self, task: Task) -> list[Task]:
-        """Note the task, which has its lane."""
+    def earlier_than(self, task: Task, outstanding: Iterable[Task]) -> list[Task]:
+        """Note the task, which has its lane. One lane that copies nothing is in order by itself."""
+        if not self._is_needed:
+            self._only_lane = self._only_lane or task._lane
+            if task._lane is self._only_lane and not task._work.copied_bytes:
+                return []
+            self._is_needed = True
+            for other in outstanding:
+                if other is not task and not other._is_through:
+                    self._note(other)
+        return self._note(task)
+
+    def _note(self, task: Task) -> list[Task]:
         if len(self._stretches) > self._sweep_at:
             self._stretches = [each for each in self._stretches if not each.is_idle]
             self._exact = {each.start: each for each in self._stretches}
             self._sweep_at = max(2 * len(self._stretches), FEWEST_SWEPT)
         earlier: list[Task] = []
-        for start, stop, writes in task._work.uses:
+        for start, stop, writes in task._work.uses():
             if start == stop:
                 continue
             stretch = self._exact.get(start)

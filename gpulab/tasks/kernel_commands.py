@@ -1,16 +1,17 @@
 """A gpulab kernel as a command."""
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from gpulab.backends.contract import Buffer, Device, Grid
+from gpulab.backends.arrays import Placed
+from gpulab.backends.contract import Buffer, Device, Grid, Queue
 from gpulab.errors import DriverError
-from gpulab.kernels.arguments import Part, array_words
+from gpulab.kernels.arguments import Part, array_words, at_a_glance, nbytes_of
 from gpulab.kernels.grids import check_limits
 from gpulab.kernels.kernel import Kernel
 from gpulab.kernels.launching import Binding, device_holding
@@ -18,7 +19,7 @@ from gpulab.kernels.staging import staged
 from gpulab.kernels.variants import Variant
 from gpulab.tasks.commands import Command
 from gpulab.tasks.stations import LARGEST_DOCK, Station
-from gpulab.tasks.task import Stage, Work
+from gpulab.tasks.task import Spans, Work
 
 ALIGNMENT, MOST_PLANS = 256, 256
 
@@ -29,116 +30,84 @@ class _Plan:
     code: Any
     grid: Grid
     device: Device
+    nbytes: int  # of its arguments' words
+
+    def bind(self, queue: Queue) -> Binding:
+        return Binding(self.variant, self.code, self.grid, self.device, queue, self.nbytes)
 
 
 class KernelCommand(Command):
     def __init__(self, kernel: Kernel, devices: Sequence[Device]) -> None:
         self._variants, self.devices = kernel._variants, devices
         self._plans: dict[Hashable, _Plan] = {}
+        self._known: dict[Hashable, tuple[_Plan, Queue | None, set[int]]] = {}
 
-    def prepare(self, arguments: Sequence[Any], grid: Grid, choose: Callable[[], Device]) -> Work:
+    def prepare(self, arguments: Sequence[Any], grid: Grid) -> Work:
+        key, words = at_a_glance(arguments)
+        if (known := self._known.get((key, id(grid)))) and known[1] is known[0].device._queue:
+            return _Launch(known[0], arguments, words, known[2])
         variant, parts = self._variants.for_arguments(arguments)
         device = self.devices[0]
         if len(self.devices) > 1:
             home = device_holding(parts)
-            device = home if home and home in self.devices else choose()
+            device = home if home and home in self.devices else self.choose()
+        plan = self._plan(variant, grid, device, parts)
+        arrays = [part.array for part in parts if part.array]
+        streams = {each.stream for each in arrays if each.stream and each.device is device}
+        if any(each.device is not device for each in arrays):
+            return _LaunchWithCopies(plan, parts, streams)
+        if key and arrays and not variant.source.signatures:  # which cast
+            self._known[key, id(grid)] = plan, device._queue, streams
+        return _Launch(plan, parts, [part.words for part in parts], streams)
+
+    def _plan(self, variant: Variant, grid: Grid, device: Device, parts: list[Part]) -> _Plan:
         if (plan := self._plans.get(key := (variant, id(grid), device))) is None:
             check_limits(grid, device)
-            plan = _Plan(variant, variant.code_for(device, grid), grid, device)
+            plan = _Plan(variant, variant.code_for(device, grid), grid, device, nbytes_of(parts))
             with device.use() as queue:
-                Binding(variant, plan.code, grid, device, queue, parts)  # for the kernel's limits
-            self._plans = (
-                {key: plan} if len(self._plans) > MOST_PLANS else self._plans | {key: plan}
-            )
-        return _Launch(plan, parts)
+                plan.bind(queue)  # for the kernel's own limits
+            variant.writes  # noqa: B018  (worked out here, and not under the queue's lock)
+            if len(self._plans) > MOST_PLANS:
+                self._plans, self._known = {}, {}
+            self._plans[key] = plan
+        return plan
 
 
 class _Launch(Work):
+    """On arrays that are on the device. `parts` may still be the arguments that have them."""
+
     _binding: Binding | None = None
     _is_abandoned = False
-    _returns: Sequence[tuple[Any, Any]] = ()
 
-    def __init__(self, plan: _Plan, parts: list[Part]) -> None:
-        self._plan, self._parts, self.device = plan, parts, plan.device
-        uses: list[tuple[int, int, bool]] = []
-        self.uses = uses
-        self._away: dict[int, Any] = {}
-        for at, writes in plan.variant.writes.items():
-            part = parts[at]
-            uses.append((*part.span, writes))
-            if part.array and part.array.device is not plan.device:
-                self._away[at] = part.array
-                parts[at] = part if writes else part._replace(writable=False)
-        if self._away:
-            arrays = self._away.values()
-            sizes = (_aligned(each.dtype.itemsize * math.prod(each.shape)) for each in arrays)
-            self.copied_bytes, spans = max(sum(sizes), ALIGNMENT), sorted(uses)
-            self._docks = (
-                plan.device.type == "gpu"
-                and self.copied_bytes <= LARGEST_DOCK
-                and all(isinstance(each.owner, np.ndarray) for each in arrays)
-                and all(first[1] <= second[0] for first, second in pairwise(spans))
-            )
+    def __init__(
+        self, plan: _Plan, parts: Sequence[Any], words: list[bytes], streams: set[int]
+    ) -> None:
+        self._plan, self._parts, self._words, self._streams = plan, parts, words, streams
+        self.device = plan.device
 
-    def fits(self, station: Station) -> bool:
-        return not self._away or (self._docks and station.has_dock_room(self.copied_bytes))
+    def uses(self) -> list[tuple[int, int, bool]]:
+        parts = [getattr(each, "_gpulab_part", each) for each in self._parts]
+        return [
+            (parts[at].span[0], parts[at].span[1], writes)
+            for at, writes in self._plan.variant.writes.items()
+        ]
 
     def start(self, station: Station) -> None:
-        plan, parts, queue = self._plan, self._parts, station.queue
-        if (binding := station.bindings.get(plan)) is None:
-            binding = Binding(plan.variant, plan.code, plan.grid, plan.device, queue, parts)
-            station.bindings[plan] = binding
-        for part in parts:
-            array = part.array
-            if array and array.device is plan.device and array.stream not in station.waited_for:
-                queue.wait_for_stream(array.stream)
-                station.waited_for.add(array.stream)
+        self._marks = self._launch(station, self._words)
+
+    def _launch(self, station: Station, words: list[bytes]) -> list[Any]:
+        if (binding := station.bindings.pop(self._plan, None)) is None:
+            binding = self._plan.bind(station.queue)
+        for stream in self._streams and self._streams - station.waited_for:
+            station.queue.wait_for_stream(stream)
+            station.waited_for.add(stream)
         self._binding = binding
         if self._is_abandoned:
             binding.abandon()
-        if not self._away:
-            self._marks = self._launch(station, parts)
-        elif self._docks:
-            self._start_through_dock(station)
-        else:
-            first = station.mark()
-            with staged(parts, plan.device, queue) as moved:
-                marks = self._launch(station, moved)
-            self._marks = [first, *marks, station.mark()]
-
-    def _launch(self, station: Station, parts: Sequence[Part]) -> list[Any]:
-        assert self._binding
         before = station.mark()
-        try:
-            self._binding.start([part.words for part in parts])
-        except BaseException:
-            del station.bindings[self._plan]  # a launch that failed is spent
-            raise
+        binding.start(words)
+        station.bindings[self._plan] = binding  # one that failed is spent
         return [before, station.mark()]
-
-    def _start_through_dock(self, station: Station) -> None:
-        """One copy takes all its arrays there, and one brings back those that it writes."""
-        (host, address), parts = station.dock(self.copied_bytes), list(self._parts)
-        at, first_written, self._returns = 0, len(host), []
-        for number in sorted(self._away, key=lambda number: parts[number].writable):
-            array, is_fortran = self._away[number], parts[number].kind[2] == "F"  # type: ignore[index]
-            twin = np.ndarray(
-                array.shape, array.dtype, host.data, at, order="F" if is_fortran else "C"
-            )
-            twin[...] = array.owner
-            words = array_words(array._replace(address=address + at, strides=twin.strides))
-            parts[number] = parts[number]._replace(words=words)
-            if parts[number].writable:
-                first_written = min(first_written, at)
-                self._returns.append((array.owner, twin))
-            at += _aligned(twin.nbytes)
-        first = station.mark()
-        station.queue.send(Buffer(len(host), address), host)
-        marks = self._launch(station, parts)
-        station.queue.fetch(
-            Buffer(len(host) - first_written, address + first_written), host[first_written:]
-        )
-        self._marks = [first, *marks, station.mark()]
 
     def is_done(self, station: Station) -> bool:
         try:
@@ -146,21 +115,82 @@ class _Launch(Work):
         except DriverError:
             return True  # `finish` meets it again
 
-    def finish(self, station: Station) -> tuple[Any, tuple[Stage, ...]]:
+    def finish(self, station: Station) -> tuple[Any, Spans]:
         assert self._binding
+        self._binding.flush_prints()
         try:
-            stages = station.stages(self._marks)
+            return None, station.spans(self._marks)
         except DriverError as error:
             raise self._binding.fault(error, ", or a task in flight beside it,") from error
-        for array, twin in self._returns:
-            array[...] = twin
-        self._binding.flush_prints()
-        return None, stages
 
     def abandon(self) -> None:
         self._is_abandoned = True
         if self._binding:
             self._binding.abandon()
+
+
+class _LaunchWithCopies(_Launch):
+    _returns: Sequence[tuple[Any, Any]] = ()
+
+    def __init__(self, plan: _Plan, parts: list[Part], streams: set[int]) -> None:
+        super().__init__(plan, parts, [part.words for part in parts], streams)
+        self._away: list[tuple[bool, int, Any]] = [
+            (writes and parts[at].writable, at, array)
+            for at, writes in plan.variant.writes.items()
+            if (array := parts[at].array) and array.device is not plan.device
+        ]
+        self._away.sort()  # those that are written come last
+        sizes = [_aligned(each.dtype.itemsize * math.prod(each.shape)) for *_, each in self._away]
+        spans = sorted([parts[at].span for _, at, _ in self._away])
+        self.copied_bytes = max(sum(sizes), ALIGNMENT)
+        self._docks = (
+            plan.device.type == "gpu"
+            and self.copied_bytes <= LARGEST_DOCK
+            and all(isinstance(each.owner, np.ndarray) for *_, each in self._away)
+            and all(first[1] <= second[0] for first, second in pairwise(spans))
+        )
+
+    def fits(self, station: Station) -> bool:
+        return self._docks and station.has_dock_room(self.copied_bytes)
+
+    def start(self, station: Station) -> None:
+        if self._docks:
+            return self._start_through_dock(station)
+        first, parts = station.mark(), list(self._parts)
+        for writes, at, _ in self._away:
+            parts[at] = parts[at]._replace(writable=writes)
+        with staged(parts, self.device, station.queue) as moved:
+            marks = self._launch(station, [part.words for part in moved])
+        self._marks = [first, *marks, station.mark()]
+        return None
+
+    def _start_through_dock(self, station: Station) -> None:
+        """One copy takes all its arrays there, and one brings back those that it writes."""
+        host, address = station.dock(self.copied_bytes)
+        offset, first_written, self._returns = 0, len(host), []
+        for writes, at, array in self._away:
+            order: Any = "F" if self._parts[at].kind[2] == "F" else "C"
+            twin = np.ndarray(array.shape, array.dtype, host, offset, None, order)
+            twin[...] = array.owner
+            there = Placed(
+                self.device, address + offset, twin.shape, twin.strides, twin.dtype, None
+            )
+            self._words[at] = array_words(there)
+            if writes:
+                first_written = min(first_written, offset)
+                self._returns.append((array.owner, twin))
+            offset += _aligned(twin.nbytes)
+        first = station.mark()
+        station.queue.send(Buffer(len(host), address), host)
+        marks, written = self._launch(station, self._words), host[first_written:]
+        station.queue.fetch(Buffer(len(written), address + first_written), written)
+        self._marks = [first, *marks, station.mark()]
+
+    def finish(self, station: Station) -> tuple[Any, Spans]:
+        outcome = super().finish(station)
+        for array, twin in self._returns:
+            array[...] = twin
+        return outcome
 
 
 def _aligned(nbytes: int) -> int:

@@ -8,7 +8,7 @@ from itertools import takewhile
 from gpulab.backends.contract import Device
 from gpulab.tasks.ledger import Ledger, Outcome
 from gpulab.tasks.stations import Station
-from gpulab.tasks.task import Task
+from gpulab.tasks.task import LOCK, Task
 
 BATCH = 64
 HEAVY_BYTES = 2**18  # of copies, from which a task is worth overlapping with others
@@ -18,17 +18,17 @@ EAGER_SECONDS, LONGEST_NAP = 100e-6, 0.001
 
 class Lane:
     def __init__(self, device: Device, ledger: Ledger, passed: threading.Condition) -> None:
-        """`passed` is notified when a task is through. It has the ledger's lock."""
+        """`passed` is notified when a task is through."""
         self.device, self._ledger, self._passed = device, ledger, passed
         self.load = 0  # tasks that are not through
         self.thread: threading.Thread | None = None
         self._waiting: deque[Task] = deque()
-        self._arrived = threading.Condition(ledger.lock)
+        self._arrived = threading.Condition(LOCK)
         self._flying: deque[Task] = deque()
         self._station: Station | None = None
 
     def add(self, task: Task) -> None:
-        """With the ledger's lock held."""
+        """With the lock held."""
         self._waiting.append(task)
         self.load += 1
         if self.thread is None:
@@ -44,7 +44,7 @@ class Lane:
         ledger, waiting = self._ledger, self._waiting
         ledger.lane_threads.add(threading.get_ident())
         while True:
-            with ledger.lock:
+            with LOCK:
                 if (
                     not self._arrived.wait_for(lambda: waiting or ledger.is_closed, IDLE_SECONDS)
                     or not waiting

@@ -10,23 +10,22 @@ import time
 import weakref
 from collections import deque
 from collections.abc import Iterable
-from concurrent.futures import Future
+from concurrent.futures import Future, _base
 from operator import attrgetter
 from typing import Any
 
 from gpulab.errors import DeviceError, QueueClosed, QueueFull
-from gpulab.tasks.task import Stage, Task
+from gpulab.tasks.task import LOCK, Spans, Task
 
 KEPT = 1024
 GLANCE_SECONDS = 0.005
-Outcome = tuple[Task, Any, tuple[Stage, ...], BaseException | None]
+Outcome = tuple[Task, Any, Spans, BaseException | None]
 
 
 class Ledger:
     def __init__(self, depth: int) -> None:
         self.depth, self.is_closed = depth, False
-        self.lock = threading.RLock()
-        self._changed = threading.Condition(self.lock)
+        self._changed = threading.Condition(LOCK)
         self._ids = itertools.count()
         self.open: dict[int, Task] = {}
         self._unseen: dict[int, Task] = {}
@@ -48,36 +47,39 @@ class Ledger:
 
     def begin(self, task: Task) -> bool:
         """Gives whether it is still to be run."""
-        with self.lock:
-            task._servant = threading.get_ident()
-            return task.id in self.open and task.set_running_or_notify_cancel()
+        with LOCK:
+            if is_open := task.id in self.open:
+                task._state = _base.RUNNING
+            return is_open
 
     def settle(self, outcomes: Iterable[Outcome]) -> list[Task]:
         """Futures and counts change together. Gives the tasks, whose callbacks are still to run."""
         settled = []
-        with self.lock:
-            for task, result, stages, error in outcomes:
+        with LOCK:
+            for task, result, spans, error in outcomes:
                 if self.open.pop(task.id, None):
-                    task.stages, task._servant = stages, threading.get_ident()
-                    task.set_result(result) if error is None else task.set_exception(error)
+                    task._spans = spans
+                    task._end(result, error)
                     settled.append(task)
             self._file(settled)
         return settled
 
     def cancel(self, task: Task) -> bool:
-        with self.lock:
-            if task.id not in self.open or not Future.cancel(task):
-                return task.cancelled()
+        with LOCK:
+            if task.id not in self.open or task._state != _base.PENDING:
+                return task._state == _base.CANCELLED_AND_NOTIFIED
             del self.open[task.id]
-            task.set_running_or_notify_cancel()  # which wakes `concurrent.futures.wait`
+            if task._own_condition:
+                Future.cancel(task)
+                task.set_running_or_notify_cancel()  # which wakes `concurrent.futures.wait`
+            task._state = _base.CANCELLED_AND_NOTIFIED
             self._file([task])
         task._call_back()
         return True
 
     def _file(self, tasks: list[Task]) -> None:
         for task in tasks:
-            task._servant = 0
-            if task._is_seen and not self._was_polled:
+            if task._own_condition and not self._was_polled:
                 self._keep_lightly(task)
             else:
                 self._unseen[task.id] = task
@@ -90,13 +92,11 @@ class Ledger:
         self._recent.append(task)
 
     def note_seen(self, task: Task) -> None:
-        task._is_seen = True
-        with self.lock:
-            if not self._was_polled and self._unseen.pop(task.id, None):
-                self._keep_lightly(task)
+        if not self._was_polled and task.id in self._unseen:
+            self._keep_lightly(self._unseen.pop(task.id))
 
     def poll(self) -> list[Task]:
-        with self.lock:
+        with LOCK:
             tasks, self._unseen = [*self._unseen.values()], {}
             if not self._was_polled:
                 tasks += self._seen.values()
@@ -108,10 +108,10 @@ class Ledger:
     def wait_for_all(self, timeout: float | None) -> bool:
         if threading.get_ident() in self.lane_threads:
             raise DeviceError("A task or its callback cannot wait for its own queue.")
-        with self.lock:
+        with LOCK:
             return self._changed.wait_for(lambda: not self.open, timeout)
 
     def close(self) -> None:
-        with self.lock:
+        with LOCK:
             self.is_closed = True
             self._changed.notify_all()

@@ -4,20 +4,21 @@ import math
 import numbers
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from gpulab.backends.contract import Device, Grid
+from gpulab.backends.opencl import OpenClQueue
 from gpulab.backends.opencl_programs import OpenClKernel, Parameter
 from gpulab.errors import ArgumentError, ArgumentTypeError
 from gpulab.kernels.grids import as_written
 from gpulab.tasks.commands import Command
 from gpulab.tasks.stations import Station
-from gpulab.tasks.task import Stage, Work
+from gpulab.tasks.task import Spans, Work
 
 LARGEST_FILE = 2**24
 
@@ -57,8 +58,8 @@ class OpenClCommand(Command):
             self._kernels[device] = kernel
         return kernel
 
-    def prepare(self, arguments: Sequence[Any], grid: Grid, choose: Callable[[], Device]) -> Work:
-        device = choose() if len(self.devices) > 1 else self.devices[0]
+    def prepare(self, arguments: Sequence[Any], grid: Grid) -> Work:
+        device = self.choose() if len(self.devices) > 1 else self.devices[0]
         kernel = self.kernel_on(device)
         if len(arguments) != len(kernel.parameters):
             listed = ", ".join(map(str, kernel.parameters))
@@ -162,8 +163,7 @@ class _Enqueue(Work):
                 raise ArgumentError(f"`{parameter}` overlaps another argument. Pass a copy.")
             entry[1] |= parameter.is_written
             entry[2].append(at)
-        self.uses = [(*span, entry[1]) for span, entry in self._arrays.items()]
-        in_order = sorted(self.uses)
+        in_order = sorted(self.uses())
         for at, (_, stop, writes) in enumerate(in_order):
             for start, _, its_writes in in_order[at + 1 :]:
                 if start < stop and (writes or its_writes):
@@ -175,6 +175,9 @@ class _Enqueue(Work):
         )
         if not self._in_place:
             self.copied_bytes = max(sum(entry[0].nbytes for entry in self._arrays.values()), 1)
+
+    def uses(self) -> list[tuple[int, int, bool]]:
+        return [(*span, entry[1]) for span, entry in self._arrays.items()]
 
     def start(self, station: Station) -> None:
         try:
@@ -204,12 +207,12 @@ class _Enqueue(Work):
     def is_done(self, station: Station) -> bool:
         return station.queue.has_passed(self._copies_out[-1] if self._copies_out else self._run)
 
-    def finish(self, station: Station) -> tuple[Any, tuple[Stage, ...]]:
-        queue: Any = station.queue
+    def finish(self, station: Station) -> tuple[Any, Spans]:
+        queue = cast("OpenClQueue", station.queue)
         groups = {"copy in": self._copies_in, "run": [self._run], "copy out": self._copies_out}
         origin = (self._copies_in or [self._run])[0]
         stages = tuple(
-            Stage(name, *queue.times_of(events[0], events[-1], origin, self._enqueued))
+            (name, *queue.times_of(events[0], events[-1], origin, self._enqueued))
             for name, events in groups.items()
             if events
         )

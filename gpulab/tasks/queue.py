@@ -18,7 +18,7 @@ from gpulab.tasks.commands import Call, Command
 from gpulab.tasks.hazards import Hazards
 from gpulab.tasks.lanes import HEAVY_BYTES, Lane
 from gpulab.tasks.ledger import Ledger
-from gpulab.tasks.task import Task, Work
+from gpulab.tasks.task import LOCK, Task, Work
 
 HEAVY_LANES = 4  # on a GPU: while one task computes, others copy in, copy out, and fill memory
 DEEPEST, CLOSING_SECONDS = 2**20, 5.0
@@ -41,7 +41,7 @@ class TaskQueue:
             device if device is None or choosing.is_all(device) else choosing.named(device)
         )
         self._ledger = Ledger(depth)
-        self._passed = threading.Condition(self._ledger.lock)
+        self._passed = threading.Condition(LOCK)
         self._commands: dict[Name, Command] = {}
         self._dealers: dict[Name, choosing.Dealer] = {}
         self._lanes: dict[tuple[Device, int], Lane] = {}
@@ -55,7 +55,7 @@ class TaskQueue:
     @property
     def outstanding(self) -> int:
         """How many tasks have been submitted and are not done."""
-        with self._ledger.lock:
+        with LOCK:
             return len(self._ledger.open)
 
     def register(
@@ -82,7 +82,11 @@ class TaskQueue:
             made = make_kernel(kernel)
             choice = made._device if device is None and made._device else choice
             command = KernelCommand(made, choosing.for_python(choice, "kernels written in Python"))
-        self._commands[name], self._dealers[name] = command, choosing.Dealer(command.devices)
+        self._dealers.pop(name, None)
+        if len(command.devices) > 1:
+            self._dealers[name] = dealer = choosing.Dealer(command.devices)
+            command.choose = partial(self._choose, dealer)
+        self._commands[name] = command
 
     def submit(
         self,
@@ -157,15 +161,14 @@ class TaskQueue:
     def _prepare(
         self, name: Name, arguments: Sequence[Any], grid: Any, block: Any, shared_bytes: int
     ) -> Work:
-        command, dealer = self._command(name), self._dealers[name]
         if type(grid) is type(block) is type(shared_bytes) is int:
             shape = _plain_grid(grid, block, shared_bytes)
         else:
             shape = _same_grid(_read_grid(grid, block, shared_bytes))
-        return command.prepare(arguments, shape, partial(self._choose, dealer))
+        return self._command(name).prepare(arguments, shape)
 
     def _choose(self, dealer: choosing.Dealer) -> Device:
-        with self._ledger.lock:
+        with LOCK:
             loads: Counter[Device] = Counter()
             for lane in self._lanes.values():
                 loads[lane.device] += lane.load
@@ -173,15 +176,17 @@ class TaskQueue:
 
     def _add(self, name: Name, work: Work, wait: bool, after: Sequence[Task] = ()) -> Task:
         task, device = Task(self._ledger, name, work), work.device
-        with self._ledger.lock:
+        with LOCK:
             self._ledger.admit(task, wait)
             if work.copied_bytes >= HEAVY_BYTES and device.type != "cpu":
                 lanes = [self._lane(device, 1 + number) for number in range(HEAVY_LANES)]
                 task._lane = min(lanes, key=lambda lane: lane.load)
             else:
                 task._lane = self._lanes.get((device, 0)) or self._lane(device, 0)
-            task._follows = [*after, *self._hazards.earlier_than(task)]
-            if (dealer := self._dealers.get(name)) and dealer.has_choice:
+            task._follows = self._hazards.earlier_than(task, self._ledger.open.values())
+            if after:
+                task._follows = [*after, *task._follows]
+            if dealer := self._dealers.get(name):
                 dealer.watch(task)
             task._lane.add(task)
         return task
@@ -211,7 +216,7 @@ class TaskQueue:
             if threading.get_ident() not in ledger.lane_threads:
                 ledger.wait_for_all(timeout)
         finally:
-            with ledger.lock:
+            with LOCK:
                 left = [*ledger.open.values()]
             running = [task for task in reversed(left) if not task.cancel()]
             works = [task._work for task in running]
@@ -220,7 +225,7 @@ class TaskQueue:
                 task._call_back()
             for work in filter(None, works):
                 work.abandon()
-            with ledger.lock:
+            with LOCK:
                 self._passed.notify_all()
                 for lane in self._lanes.values():
                     lane.wake()

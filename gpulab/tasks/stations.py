@@ -9,11 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpulab.backends.contract import Buffer, Queue
-from gpulab.tasks.task import Stage
+from gpulab.tasks.task import Spans
 
 SMALLEST_DOCK, LARGEST_DOCK = 2**20, 2**28
 MOST_SPARE_BYTES, MOST_BINDINGS = 2**28, 64
-_STAGES = {2: ["run"], 4: ["copy in", "run", "copy out"]}
 
 
 class Station:
@@ -27,7 +26,7 @@ class Station:
         self._dock: tuple[Buffer, Buffer] | None = None
         self._dock_bytes = self._docked = 0
         self._origin: Any = None
-        self.began = 0.0
+        self._began = 0.0
 
     def settle_down(self) -> None:
         """Nothing is in flight any more."""
@@ -41,16 +40,22 @@ class Station:
         event = self._events.pop() if self._events else None
         if self._origin is not None:
             return self.queue.mark(event)
-        self.began = time.perf_counter()  # the queue is idle, so the event is stamped at once
+        self._began = time.perf_counter()  # the queue is idle, so the event is stamped at once
         self._origin = self.queue.mark(event)
         return self._origin
 
-    def stages(self, marks: Sequence[Any]) -> tuple[Stage, ...]:
-        """From marks that have passed, which are then free for other tasks."""
-        origin, began, since = self._origin, self.began, self.queue.seconds_since
-        times = [began if mark is origin else began + since(origin, mark) for mark in marks]
-        self._events += [mark for mark in marks if mark is not origin]
-        return tuple(map(Stage, _STAGES[len(marks)], times, times[1:]))
+    def spans(self, marks: Sequence[Any]) -> Spans:
+        """From two marks or four, which have passed, and are then free for other tasks."""
+        times = []
+        for mark in marks:
+            if mark is self._origin:
+                times.append(self._began)
+            else:
+                times.append(self._began + self.queue.seconds_since(self._origin, mark))
+                self._events.append(mark)
+        if len(times) == 2:
+            return [("run", times[0], times[1])]
+        return [*zip(("copy in", "run", "copy out"), times, times[1:], strict=False)]
 
     def has_dock_room(self, nbytes: int) -> bool:
         return not self._docked or self._docked + nbytes <= self._dock_bytes

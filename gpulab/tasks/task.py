@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from concurrent.futures import Future
+from collections.abc import Iterable, Sequence
+from concurrent.futures import Future, _base
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gpulab.backends.contract import Device
@@ -14,9 +15,18 @@ if TYPE_CHECKING:
     from gpulab.tasks.ledger import Ledger
     from gpulab.tasks.stations import Station
 
+# One for all queues and their futures: `concurrent.futures.wait` locks futures in an order of its
+# own, and would deadlock with any second lock.
+LOCK = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release
+    )
+Spans = Sequence[tuple[str, float, float]]
+
 
 class Stage(NamedTuple):
-    """ "copy in", "run" or "copy out", in the seconds of `time.perf_counter()`."""
+    """Its name is "copy in", "run" or "copy out". Times are those of `time.perf_counter()`."""
 
     name: str
     start: float
@@ -27,8 +37,11 @@ class Work(ABC):
     """What a lane does for a task. `start` queues it, and `finish` follows once it `is_done`."""
 
     device: Device
-    uses: Sequence[tuple[int, int, bool]] = ()  # stretches of memory, and whether it writes them
     copied_bytes = 0
+
+    def uses(self) -> Iterable[tuple[int, int, bool]]:
+        """Stretches of memory, and whether it writes them."""
+        return ()
 
     def fits(self, station: Station) -> bool:
         """Whether it can start beside the work that is in flight."""
@@ -41,7 +54,7 @@ class Work(ABC):
         return True
 
     @abstractmethod
-    def finish(self, station: Station) -> tuple[Any, tuple[Stage, ...]]:
+    def finish(self, station: Station) -> tuple[Any, Spans]:
         """Gives the task's result and its stages."""
 
     def abandon(self) -> None:  # noqa: B027
@@ -57,46 +70,57 @@ class Task(Future[Any]):
 
     id: int
     queued: float
-    stages: tuple[Stage, ...] = ()
-    # The rest is for the queue.
+    # What `Future.__init__` would set. The rest of that waits until somebody asks the future.
+    _state, _result, _exception = _base.PENDING, None, None
+    _own_condition: threading.Condition | None = None
+    # For the queue.
+    _spans: Spans = ()
     _follows: Sequence[Task] = ()
     _lane: Any = None
     _is_through = False  # its lane has got past it, which a cancelled task's may not have
-    _is_seen = False
-    _servant = 0
 
     def __init__(self, ledger: Ledger, command: str | int, work: Work) -> None:
-        super().__init__()
-        self.command, self.device = command, work.device
-        self._ledger, self._work = ledger, work
+        self.command, self.device, self._ledger, self._work = command, work.device, ledger, work
+
+    @property
+    def stages(self) -> tuple[Stage, ...]:
+        return tuple(map(Stage._make, self._spans))
 
     @property
     def started(self) -> float | None:
-        return self.stages[0].start if self.stages else None
+        return self._spans[0][1] if self._spans else None
 
     @property
     def finished(self) -> float | None:
-        return self.stages[-1].end if self.stages else None
+        return self._spans[-1][2] if self._spans else None
 
     @property
-    def _condition(self) -> threading.Condition:
-        """Every way of asking a future goes through this, `wait` and `as_completed` too."""
-        if not self._is_seen and threading.get_ident() != self._servant:
-            self._ledger.note_seen(self)
-        return self._own_condition
+    def _condition(self) -> threading.Condition:  # type: ignore[override]
+        """Every way of asking a future begins here, `wait` and `as_completed` too."""
+        with LOCK:
+            if self._own_condition is None:
+                self._waiters, self._done_callbacks = [], []  # type: ignore[var-annotated]
+                self._own_condition = threading.Condition(LOCK)
+                self._ledger.note_seen(self)
+            return self._own_condition
 
-    @_condition.setter
-    def _condition(self, condition: threading.Condition) -> None:
-        self._own_condition = condition
+    def _end(self, result: Any, error: BaseException | None) -> None:
+        if self._own_condition is None:
+            self._state, self._result, self._exception = _base.FINISHED, result, error
+        elif error is None:
+            self.set_result(result)
+        else:
+            self.set_exception(error)
 
     def cancel(self) -> bool:
         return self._ledger.cancel(self)
 
     def _invoke_callbacks(self) -> None:
-        """Not while the ledger is locked. It calls `_call_back` afterwards."""
+        """Not under the lock. `_call_back` follows."""
 
     def _call_back(self) -> None:
-        super()._invoke_callbacks()  # type: ignore[misc]
+        if self._own_condition:
+            super()._invoke_callbacks()  # type: ignore[misc]
 
     def __repr__(self) -> str:
         state = "failed" if self._exception else self._state.lower().partition("_")[0]

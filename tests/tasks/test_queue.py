@@ -323,3 +323,14 @@ def test_a_timeline_is_a_picture(queue):
     )
     with pytest.raises(ValueError, match="there are 0"):
         gpulab.timeline([])
+
+
+def test_waiting_on_many_futures_of_two_queues_never_deadlocks():
+    def work(queues):
+        for _ in range(50):
+            tasks = [queue.call("cpu", int) for queue in queues * 10]
+            assert not concurrent.futures.wait(tasks, 30).not_done
+            assert len([*concurrent.futures.as_completed(tasks)]) == 20
+
+    with gpulab.TaskQueue() as first, gpulab.TaskQueue() as second, ThreadPoolExecutor(4) as pool:
+        [*pool.map(work, [[first, second], [second, first]] * 2)]

@@ -11,7 +11,7 @@ from gpulab.backends.contract import Grid
 from gpulab.compiler.simt.watching import COUNTERS, Checks
 from gpulab.compiler.simt.worker import MOST_THREADS
 from gpulab.errors import BoundsError
-from gpulab.kernels.arguments import Part
+from gpulab.kernels.arguments import Part, nbytes_of
 from gpulab.kernels.checking import findings, races
 from gpulab.kernels.checking import state as names
 from gpulab.kernels.checking.planning import Plan
@@ -97,7 +97,9 @@ def check(variants: Variants, grid: Grid, stream: int | None, *arguments: Any) -
     assert kernel.checks
     with cpu.use() as queue, staged(parts, cpu, queue) as here:
         watch = _Watch(kernel.checks, grid, here)
-        binding = Binding(variant, kernel.code_for(grid, watch.new_watcher), grid, cpu, queue, here)
+        binding = Binding(
+            variant, kernel.code_for(grid, watch.new_watcher), grid, cpu, queue, nbytes_of(here)
+        )
         try:
             binding.run(here)
         except BoundsError:

@@ -78,8 +78,7 @@ def through_queue(queue: gpulab.TaskQueue, name: str, sets: list, size: int) -> 
     for arguments in sets:
         queue.submit(name, *arguments, grid=size // BLOCK, block=BLOCK)
     queue.flush()
-    for task in queue.poll():
-        task.result()
+    require(all(task.finished for task in queue.poll()), name)
 
 
 def small_cuda_tasks(resident: bool) -> list[str]:
@@ -186,6 +185,10 @@ def shared_work() -> list[list[str]]:
         f"A search of {n:,} nonces": (1, partial(search, start=GENESIS.nonce - n))
         for n in (10**8, 2 * 10**9)
     }
+    jobs["A search of 2³² nonces"] = (
+        1,
+        lambda device: gpulab.search(GENESIS, gpulab.Target(0), device=device, progress=False),
+    )
     jobs["The wave at 960²"] = 100, partial(frames, gpulab.wave, (960, 960))
     jobs["Mandelbrot at 3840×2160"] = 100, partial(frames, mandelbrot, (3840, 2160))
     return [
@@ -222,7 +225,7 @@ def cluster() -> list[str]:
         for client in (first, second):
             client.run(pin, [cores[0], cores[len(cores) // 2 + (len(cores) > 2)]])
         search = partial(
-            gpulab.search, GENESIS, start=GENESIS.nonce - 3 * 10**8, device="cpu", progress=False
+            gpulab.search, GENESIS, start=GENESIS.nonce - 15 * 10**7, device="cpu", progress=False
         )
         searches = (partial(search, cluster=client) for client in (first, second))
         return compare("A search on two single-core workers, beside one", 1, *searches, 3)

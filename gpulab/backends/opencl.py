@@ -67,6 +67,14 @@ class OpenClQueue(Queue):
         self._buffers.add(buffer)
         return buffer
 
+    def allocate_shared(self, nbytes: int) -> Buffer:
+        """It has no address, and serves only as pinned memory for copies."""
+        cl, both = self._cl, self._cl.map_flags.READ | self._cl.map_flags.WRITE
+        memory = cl.Buffer(self.context, cl.mem_flags.ALLOC_HOST_PTR, nbytes)
+        return Buffer(
+            nbytes, 0, cl.enqueue_map_buffer(self.commands, memory, both, 0, nbytes, "u1")[0]
+        )
+
     def wrap(self, array: NDArray[Any]) -> Buffer:
         """A buffer in the array's own memory."""
         flags = self._cl.mem_flags
@@ -86,11 +94,11 @@ class OpenClQueue(Queue):
             return self.mark()
         return self._cl.enqueue_copy(self.commands, target, source, is_blocking=False)
 
-    def flush(self) -> None:
-        self.commands.flush()
-
     def has_passed(self, mark: Any) -> bool:
-        return bool(mark.command_execution_status <= 0)  # complete, or failed
+        if mark.command_execution_status <= 0:  # complete, or failed
+            return True
+        self.commands.flush()
+        return False
 
     def times_of(self, first: Any, last: Any, origin: Any, queued: float) -> tuple[float, float]:
         """When one event began and another ended, given when the host queued `origin`."""

@@ -1,4 +1,4 @@
-"""Divides a frame's rows among devices, for as long as that beats the fastest one alone."""
+"""Divides a frame's rows among devices, for as long as that beats the best one alone."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -14,7 +14,7 @@ Result = TypeVar("Result")
 
 
 class Bands:
-    """For one job at one size. Ratings set the first split, and observed speeds the later ones."""
+    """For one job at one size, with the best device first. Ratings set only the first split."""
 
     def __init__(self, devices: Sequence[Device], rows: int) -> None:
         self._rows = rows
@@ -37,7 +37,7 @@ class Bands:
         band: Callable[[Device, range, Result], None],
     ) -> Result:
         """Either gives `whole`, or has `band` fill in a `result`."""
-        fastest = max(self._speeds, key=self._speeds.__getitem__)
+        best = next(iter(self._speeds))
         splits = self._seconds[True] <= self._seconds[False]
         loss = abs(self._seconds[True] - self._seconds[False])
         if self._frames < 4:  # the first of each way also pays for loading and memory
@@ -45,7 +45,7 @@ class Bands:
         elif self._since_other_way > THRIFT * max(loss, 0.1 * self._seconds[splits]):
             splits, self._since_other_way = not splits, 0.0
         began = time.perf_counter()
-        frame = self._split(fastest, result(), band) if splits else whole(fastest)
+        frame = self._split(best, result(), band) if splits else whole(best)
         self._seconds[splits] = seconds = time.perf_counter() - began
         self._since_other_way += seconds
         self._frames += 1

@@ -18,10 +18,10 @@ from gpulab.kernels.launching import Binding, device_holding
 from gpulab.kernels.staging import staged
 from gpulab.kernels.variants import Variant
 from gpulab.tasks.commands import Command
-from gpulab.tasks.stations import LARGEST_DOCK, Station
+from gpulab.tasks.stations import ALIGNMENT, LARGEST_DOCK, Station, aligned
 from gpulab.tasks.task import Spans, Work
 
-ALIGNMENT, MOST_PLANS = 256, 256
+MOST_PLANS = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +104,8 @@ class _Launch(Work):
         self._binding = binding
         if self._is_abandoned:
             binding.abandon()
-        before = station.mark()
+        is_straight_after = station.last_end and not (self.copied_bytes or self._streams)
+        before = station.last_end if is_straight_after else station.mark()
         binding.start(words)
         station.bindings[self._plan] = binding  # one that failed is spent
         return [before, station.mark()]
@@ -140,7 +141,7 @@ class _LaunchWithCopies(_Launch):
             if (array := parts[at].array) and array.device is not plan.device
         ]
         self._away.sort()  # those that are written come last
-        sizes = [_aligned(each.dtype.itemsize * math.prod(each.shape)) for *_, each in self._away]
+        sizes = [aligned(each.dtype.itemsize * math.prod(each.shape)) for *_, each in self._away]
         spans = sorted([parts[at].span for _, at, _ in self._away])
         self.copied_bytes = max(sum(sizes), ALIGNMENT)
         self._docks = (
@@ -166,7 +167,7 @@ class _LaunchWithCopies(_Launch):
 
     def _start_through_dock(self, station: Station) -> None:
         """One copy takes all its arrays there, and one brings back those that it writes."""
-        host, address = station.dock(self.copied_bytes)
+        address = station.far_side(host := station.dock(self.copied_bytes))
         offset, first_written, self._returns = 0, len(host), []
         for writes, at, array in self._away:
             order: Any = "F" if self._parts[at].kind[2] == "F" else "C"
@@ -179,7 +180,7 @@ class _LaunchWithCopies(_Launch):
             if writes:
                 first_written = min(first_written, offset)
                 self._returns.append((array.owner, twin))
-            offset += _aligned(twin.nbytes)
+            offset += aligned(twin.nbytes)
         first = station.mark()
         station.queue.send(Buffer(len(host), address), host)
         marks, written = self._launch(station, self._words), host[first_written:]
@@ -191,7 +192,3 @@ class _LaunchWithCopies(_Launch):
         for array, twin in self._returns:
             array[...] = twin
         return outcome
-
-
-def _aligned(nbytes: int) -> int:
-    return int(nbytes + -nbytes % ALIGNMENT)

@@ -17,7 +17,7 @@ from gpulab.backends.opencl_programs import OpenClKernel, Parameter
 from gpulab.errors import ArgumentError, ArgumentTypeError
 from gpulab.kernels.grids import as_written
 from gpulab.tasks.commands import Command
-from gpulab.tasks.stations import Station
+from gpulab.tasks.stations import LARGEST_DOCK, Station, aligned
 from gpulab.tasks.task import Spans, Work
 
 LARGEST_FILE = 2**24
@@ -174,7 +174,11 @@ class _Enqueue(Work):
             for (start, stop), entry in self._arrays.items()
         )
         if not self._in_place:
-            self.copied_bytes = max(sum(entry[0].nbytes for entry in self._arrays.values()), 1)
+            self.copied_bytes = sum(aligned(each[0].nbytes) for each in self._arrays.values()) + 1
+        self._docks = device.type != "cpu" and self.copied_bytes <= LARGEST_DOCK
+
+    def fits(self, station: Station) -> bool:
+        return not self._docks or station.has_dock_room(self.copied_bytes)
 
     def uses(self) -> list[tuple[int, int, bool]]:
         return [(*span, entry[1]) for span, entry in self._arrays.items()]
@@ -190,11 +194,14 @@ class _Enqueue(Work):
         queue: Any = station.queue
         kernel, values, self._held = self._command.kernel_on(self.device), list(self._values), []
         self._enqueued, self._copies_in = time.perf_counter(), []
+        dock, offset = station.dock(self.copied_bytes - 1) if self._docks else None, 0
         for array, writes, positions in self._arrays.values():
             if self._in_place:
                 host, buffer = array, queue.wrap(array)
             else:
-                host, buffer = np.ascontiguousarray(array), station.borrow(max(array.nbytes, 1))
+                host = np.ndarray(array.shape, array.dtype, dock, offset)
+                host[...], buffer = array, station.borrow(max(array.nbytes, 1))
+                offset += aligned(array.nbytes) * self._docks
                 self._copies_in.append(queue.send(buffer, host))
             self._held.append((array, host, buffer, writes))
             for at in positions:
@@ -202,7 +209,6 @@ class _Enqueue(Work):
         self._run = kernel.enqueue(queue, values, self._grid)
         held = self._held if not (self._in_place and kernel.is_coherent) else ()
         self._copies_out = [queue.fetch(buffer, host) for _, host, buffer, writes in held if writes]
-        queue.flush()
 
     def is_done(self, station: Station) -> bool:
         return station.queue.has_passed(self._copies_out[-1] if self._copies_out else self._run)
@@ -217,7 +223,7 @@ class _Enqueue(Work):
             if events
         )
         for array, host, buffer, writes in () if self._in_place else self._held:
-            if writes and not array.flags.c_contiguous:
+            if writes:
                 array[...] = host
             station.give_back(buffer)
         return None, stages

@@ -17,6 +17,8 @@ from typing import Any, NamedTuple
 SMALLEST_PIECE, FIRST_PIECE, LARGEST_PIECE, GROWTH = 2**10, 2**16, 2**32, 16
 IN_FLIGHT = 2  # for each worker, so that it never waits for its next piece
 GLANCE_SECONDS = 0.1
+# In a short race a far slower device only hinders: the CPU's threads delay those that drive a GPU.
+SHORT_RACE_SECONDS, FAR_SLOWER = 0.4, 8
 
 
 class Pace:
@@ -28,6 +30,10 @@ class Pace:
     @property
     def rate(self) -> float:
         return self.size / self.seconds
+
+    @property
+    def is_new(self) -> bool:
+        return self.size == FIRST_PIECE
 
     def learn(self, count: int, seconds: float) -> None:
         """A piece cut short says little, since much of its time is overhead."""
@@ -67,6 +73,7 @@ class Race:
     ) -> None:
         self.position, self.limit, self._team, self._largest = start, stop, team, largest
         self.hit: Any = None
+        self._began = time.perf_counter()
         self.shares: Counter[str] = Counter()
         self._free = [(start, stop)]
         self._lent: dict[int, int] = {}  # stops by start, as is the next
@@ -100,6 +107,11 @@ class Race:
             if loan.worker not in team:
                 future.cancel()
                 self._take_back(future)
+        if time.perf_counter() - self._began < SHORT_RACE_SECONDS:
+            fastest = max((worker.pace.rate for worker in team), default=0)
+            team = [
+                each for each in team if each.pace.rate * FAR_SLOWER > fastest or each.pace.is_new
+            ]
         total = sum(worker.pace.rate for worker in team)
         for busy in range(IN_FLIGHT):
             for worker in team:

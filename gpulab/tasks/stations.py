@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from gpulab.backends.contract import Buffer, Queue
 from gpulab.tasks.task import Spans
 
-SMALLEST_DOCK, LARGEST_DOCK = 2**20, 2**28
+SMALLEST_DOCK, LARGEST_DOCK, ALIGNMENT = 2**20, 2**28, 256
 MOST_SPARE_BYTES, MOST_BINDINGS = 2**28, 64
 
 
@@ -23,51 +23,57 @@ class Station:
         self._events: list[Any] = []
         self._spares: dict[int, list[Buffer]] = defaultdict(list)
         self._spare_bytes = 0
-        self._dock: tuple[Buffer, Buffer] | None = None
-        self._dock_bytes = self._docked = 0
-        self._origin: Any = None
+        self._dock: Buffer | None = None
+        self._far_side: Buffer | None = None
+        self._docked = 0
+        self._marks: list[Any] = []  # since nothing was in flight
         self._began = 0.0
+        self._timed: tuple[Any, float] = None, 0.0
+        self.last_end: Any = None  # a mark that nothing has been queued after
 
     def settle_down(self) -> None:
         """Nothing is in flight any more."""
-        if self._origin is not None:
-            self._events.append(self._origin)
-        self._docked, self._origin = 0, None
+        self._events += self._marks
+        self._docked, self._marks, self.last_end = 0, [], None
         if len(self.bindings) > MOST_BINDINGS:
             self.bindings.clear()
 
     def mark(self) -> Any:
-        event = self._events.pop() if self._events else None
-        if self._origin is not None:
-            return self.queue.mark(event)
-        self._began = time.perf_counter()  # the queue is idle, so the event is stamped at once
-        self._origin = self.queue.mark(event)
-        return self._origin
+        if is_first := not self._marks:
+            self._began = time.perf_counter()  # the queue is idle, so it is stamped at once
+        self._marks.append(mark := self.queue.mark(self._events.pop() if self._events else None))
+        if is_first:
+            self._timed = mark, self._began
+        self.last_end = mark
+        return mark
 
     def spans(self, marks: Sequence[Any]) -> Spans:
-        """From two marks or four, which have passed, and are then free for other tasks."""
+        """From two marks or four, which have passed."""
         times = []
         for mark in marks:
-            if mark is self._origin:
-                times.append(self._began)
-            else:
-                times.append(self._began + self.queue.seconds_since(self._origin, mark))
-                self._events.append(mark)
+            if mark is not self._timed[0]:
+                self._timed = mark, self._began + self.queue.seconds_since(self._marks[0], mark)
+            times.append(self._timed[1])
         if len(times) == 2:
             return [("run", times[0], times[1])]
         return [*zip(("copy in", "run", "copy out"), times, times[1:], strict=False)]
 
     def has_dock_room(self, nbytes: int) -> bool:
-        return not self._docked or self._docked + nbytes <= self._dock_bytes
+        return not (self._dock and self._docked) or self._docked + nbytes <= self._dock.nbytes
 
-    def dock(self, nbytes: int) -> tuple[NDArray[np.uint8], int]:
-        """Host memory that copies without blocking, and the address of as much on the device."""
-        if self._dock is None or nbytes > self._dock_bytes:
-            self._dock, size = None, max(nbytes, SMALLEST_DOCK)
-            self._dock = self.queue.allocate_shared(size), self.queue.allocate(size)
-            self._dock_bytes, self._host = size, np.frombuffer(self._dock[0].handle, np.uint8)
-        start, self._docked = self._docked, self._docked + nbytes
-        return self._host[start : self._docked], self._dock[1].address + start
+    def dock(self, nbytes: int) -> NDArray[np.uint8]:
+        """Host memory that copies without blocking, until nothing is in flight."""
+        if self._dock is None or nbytes > self._dock.nbytes:
+            self._dock = self._far_side = None
+            self._dock = self.queue.allocate_shared(max(nbytes, SMALLEST_DOCK))
+            self._host = np.frombuffer(self._dock.handle, np.uint8)
+        self._docked += nbytes
+        return self._host[self._docked - nbytes : self._docked]
+
+    def far_side(self, docked: NDArray[np.uint8]) -> int:
+        """An address on the device with room for what `dock` just gave."""
+        self._far_side = self._far_side or self.queue.allocate(len(self._host))
+        return self._far_side.address + self._docked - len(docked)
 
     def borrow(self, nbytes: int) -> Buffer:
         if spares := self._spares.get(nbytes):
@@ -84,3 +90,7 @@ class Station:
             self._spare_bytes = 0
         self._spares[buffer.nbytes].append(buffer)
         self._spare_bytes += buffer.nbytes
+
+
+def aligned(nbytes: int) -> int:
+    return nbytes + -nbytes % ALIGNMENT

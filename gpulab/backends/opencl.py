@@ -1,11 +1,13 @@
 """OpenCL platforms and devices, through pyopencl."""
 
 import copy
+import os
 import shutil
 import weakref
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -29,11 +31,17 @@ def explained() -> Iterator[None]:
         raise driver_error("opencl", error.code, error.routine) from error
 
 
+@cache
+def _first_process() -> int:
+    return os.getpid()
+
+
 class OpenClQueue(Queue):
     def __init__(self, device: Any, resources: ExitStack) -> None:
         import pyopencl
 
         self._cl: Any = pyopencl
+        _first_process()
         self._buffers: weakref.WeakSet[Buffer] = weakref.WeakSet()
         self.context: Any = None
         self.commands: Any = None
@@ -55,6 +63,10 @@ class OpenClQueue(Queue):
         for buffer in self._buffers:
             buffer.handle = None
         self.context = self.commands = None
+
+    def enter(self) -> None:
+        if _first_process() != os.getpid():
+            raise DeviceError("OpenCL does not survive a fork. Start processes with 'spawn'.")
 
     def leave(self, error: BaseException | None) -> None:
         if isinstance(error, self._cl.Error):

@@ -36,19 +36,26 @@ _CPU_NAMES = {
 
 @dataclass(frozen=True)
 class Parameter:
-    """`dtype` is that of its elements, or None for a structure or a typedef."""
+    """`dtype` is that of its elements, or None for a structure."""
 
     type: str
     name: str
     space: str
     is_written: bool
-    dtype: np.dtype[Any] | None
-    length: int  # of a vector
-    width: int  # the same in memory, where three take the room of four
+    dtype: np.dtype[Any] | None = None
+    length: int = 1  # of a vector
+    width: int = 1  # the same in memory, where three take the room of four
     nbytes: int = 0  # of an element that has no `dtype`, unless it is void
 
+    def of_type(self, type: str, nbytes: int = 0) -> "Parameter":
+        found = re.fullmatch(r"([a-z]+)(\d*) ?\*?", type.replace("unsigned ", "u"))
+        if not (found and found[1] in _DTYPES):
+            return replace(self, nbytes=nbytes)
+        length, dtype = int(found[2] or 1), np.dtype(_DTYPES[found[1]])
+        return replace(self, dtype=dtype, length=length, width=length + (length == 3))
+
     def __str__(self) -> str:
-        return f"{self.type} {self.name}"
+        return f"{'local ' * (self.space == 'local')}{self.type} {self.name}"
 
 
 def _parameter(kernel: Any, at: int) -> Parameter:
@@ -60,10 +67,7 @@ def _parameter(kernel: Any, at: int) -> Parameter:
     if re.match(r"(image\dd\w*|sampler|queue)_t", type):
         raise CompileError(f"{kernel.function_name} takes `{type} {name}`, which is not covered.")
     is_written = space == "GLOBAL" and not qualifiers & cl.kernel_arg_type_qualifier.CONST
-    found = re.fullmatch(r"([a-z]+)(\d*) ?\*?", type.replace("unsigned ", "u"))
-    dtype = np.dtype(_DTYPES[found[1]]) if found and found[1] in _DTYPES else None
-    length = int(found[2] or 1) if found and dtype else 1
-    return Parameter(type, name, _SPACES[space], is_written, dtype, length, length + (length == 3))
+    return Parameter(type, name, _SPACES[space], is_written).of_type(type)
 
 
 def _name_the_cpu(device: Any) -> None:
@@ -96,24 +100,32 @@ def build(context: Any, source: str, path: Path) -> Any:
     except cl.Error as error:
         log = program.get_build_info(device, cl.program_build_info.LOG).strip() or str(error)
         log = re.sub(r"\S*tempfile\S*\.cl|<kernel>|<source>", lambda _: path.name, log)
+        if "-I" not in options and "file not found" in log:
+            log += f"\n#include cannot look in {folder}, whose name has a space or a quote."
         raise CompileError(f"{path} does not build on {device.name.strip()}:\n{log}") from None
     return program
 
 
-def _sizes_of(types: set[str], context: Any, source: str, path: Path) -> dict[str, int]:
-    """OpenCL gives a typedef's name but not its size, so the compiler is asked for that."""
+def _look_up(types: set[str], context: Any, source: str, path: Path) -> dict[str, tuple[str, int]]:
+    """OpenCL gives only a typedef's name, so the compiler is asked what it is, and its size."""
     if not types:
         return {}
-    body = "".join(f"out[{at}] = sizeof({name});" for at, name in enumerate(types))
-    program = build(
-        context, f"{source}\nkernel void gpulab_sizes(global int *out) {{{body}}}", path
-    )
-    sizes, queue = np.empty(len(types), np.int32), cl.CommandQueue(context)
-    kernel, buffer = cl.Kernel(program, "gpulab_sizes"), cl.Buffer(context, 0, sizes.nbytes)
-    kernel.set_arg(0, buffer)
+    has_double = "cl_khr_fp64" in context.devices[0].extensions
+    scalars = [name for name in _DTYPES if name != "half" and (has_double or name != "double")]
+    plain = ["", *(f"{name}{length}" for name in scalars for length in ("", 2, 3, 4, 8, 16))]
+    lines = [source, "kernel void gpulab_types(global int *out) {"]
+    for at, name in enumerate(types):
+        tests = (
+            f"{n} * __builtin_types_compatible_p({name}, {p})" for n, p in enumerate(plain) if n
+        )
+        lines += [f"out[{2 * at}] = 0; out[{2 * at + 1}] = sizeof({name});", "#ifdef __clang__"]
+        lines += [f"out[{2 * at}] = {' + '.join(tests)};", "#endif"]
+    kernel = cl.Kernel(build(context, "\n".join([*lines, "}"]), path), "gpulab_types")
+    answers, queue = np.empty((len(types), 2), np.int32), cl.CommandQueue(context)
+    kernel.set_arg(0, buffer := cl.Buffer(context, 0, answers.nbytes))
     cl.enqueue_nd_range_kernel(queue, kernel, (1,), None)
-    cl.enqueue_copy(queue, sizes, buffer)
-    return dict(zip(types, sizes.tolist(), strict=True))
+    cl.enqueue_copy(queue, answers, buffer)
+    return {name: (plain[n], size) for name, (n, size) in zip(types, answers.tolist(), strict=True)}
 
 
 class OpenClKernel:
@@ -124,17 +136,22 @@ class OpenClKernel:
         program = build(queue.context, source, path)
         names = [name for name in program.get_info(cl.program_info.KERNEL_NAMES).split(";") if name]
         self.name = names[0] if function is None and len(names) == 1 else str(function).strip()
+        if not names:
+            raise ArgumentError(f"{path} has no function that is marked `kernel`.")
         if self.name not in names:
             wanted = (
                 "Name a kernel of" if function is None else f"There is no kernel {function!r} in"
             )
-            raise ArgumentError(f"{wanted} {path}. It has: {', '.join(names) or 'none'}.")
+            raise ArgumentError(f"{wanted} {path}. It has: {', '.join(names)}.")
 
         self._kernel = kernel = cl.Kernel(program, self.name)
         declared = [_parameter(kernel, at) for at in range(kernel.num_args)]
         unknown = {each.type.rstrip(" *") for each in declared if not each.dtype} - {"void"}
-        sizes = _sizes_of(unknown, queue.context, source, path)
-        self.parameters = [replace(p, nbytes=sizes.get(p.type.rstrip(" *"), 0)) for p in declared]
+        found = _look_up(unknown, queue.context, source, path)
+        self.parameters = [
+            each.of_type(*found[name]) if (name := each.type.rstrip(" *")) in found else each
+            for each in declared
+        ]
         self.array_parameters, self.local_parameters = (
             [at for at, each in enumerate(self.parameters) if each.space == space]
             for space in ("global", "local")
@@ -148,6 +165,8 @@ class OpenClKernel:
             kernel.get_work_group_info(getattr(cl.kernel_work_group_info, key), device)
             for key in ("WORK_GROUP_SIZE", "LOCAL_MEM_SIZE")
         )
+        required = cl.kernel_work_group_info.COMPILE_WORK_GROUP_SIZE
+        self.required_threads = tuple(kernel.get_work_group_info(required, device))
         self.is_coherent = device.platform.name == POCL  # it never copies a host's array
         is_plain = (each.space == "private" and each.width == 1 for each in self.parameters)
         dtypes = [

@@ -1,10 +1,11 @@
 """A Dask cluster's workers as a team, each with a device of its own."""
 
 import socket
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, InvalidStateError
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from gpulab.backends import discovery
@@ -14,7 +15,7 @@ from gpulab.tasks import choosing
 from gpulab.tasks.sharing import Pace, Piece, Worker
 
 PIECE_SECONDS = 0.25  # long beside the scheduler's time for a task
-ROLL_CALL_SECONDS, PATIENCE_SECONDS = 0.5, 60.0
+ROLL_CALL_SECONDS, GATHERING_SECONDS, PATIENCE_SECONDS = 0.5, 5.0, 60.0
 # It is given a device, and gives what tries a range there. Both must pickle.
 Prepare = Callable[[Device], Callable[[int, int], Piece]]
 
@@ -27,9 +28,19 @@ def _offer(device: str | None) -> tuple[str, list[tuple[str, str]]]:
     ]
 
 
-def _get_ready(prepare: Prepare, chosen: dict[str, str], dask_worker: Any) -> str:
-    prepare(device := discovery.device(chosen[dask_worker.address]))
+def _get_ready(prepare: Prepare, id: str, dask_worker: Any) -> str:
+    prepare(device := discovery.device(id))
     return f"{device} of worker {dask_worker.name}"
+
+
+@contextmanager
+def _explained(client: Any) -> Iterator[None]:
+    try:
+        if client.status != "running":
+            raise OSError(f"its client is {client.status}")
+        yield
+    except Exception as error:
+        raise DeviceError(f"The cluster cannot be reached: {error}") from error
 
 
 def _try(prepare: Prepare, device: str, start: int, stop: int) -> tuple[Piece, float]:
@@ -48,9 +59,10 @@ class _Remote(Worker):
         from distributed import KilledWorker
 
         ours: Future[Piece] = Future()
-        theirs = self._client.submit(
-            _try, *self._job, start, stop, workers=[self._address], pure=False
-        )
+        with _explained(self._client):
+            theirs = self._client.submit(
+                _try, *self._job, start, stop, workers=[self._address], pure=False
+            )
 
         def pass_on(_: Any) -> None:
             with suppress(InvalidStateError):  # it was cancelled meanwhile
@@ -85,48 +97,57 @@ class Team:
             raise ArgumentTypeError(f"cluster is {client!r}; give a dask.distributed.Client.")
         self._client, self._prepare, self._device = client, prepare, device
         self._workers: dict[str, _Remote] = {}
+        self._invited: set[str] = set()
         self._chips: dict[str, tuple[str, str]] = {}  # host and chip, by address
+        self._choosing = threading.Lock()
+        self._refusals: list[Exception] = []
         self._called, self._manned = 0.0, time.monotonic()
+        # Most come at once. The search begins without those that do not.
+        invitations, deadline = self._call_the_roll(), time.monotonic() + GATHERING_SECONDS
+        for thread in invitations:
+            thread.join(max(deadline - time.monotonic(), 0))
 
     def __call__(self) -> list[_Remote]:
-        if time.monotonic() - self._called > ROLL_CALL_SECONDS:
+        if time.monotonic() - self._called > ROLL_CALL_SECONDS or self._client.status != "running":
             self._call_the_roll()
-            self._called = time.monotonic()
+        if self._refusals:
+            raise self._refusals[0]
         if self._workers:
             self._manned = time.monotonic()
         elif time.monotonic() - self._manned > PATIENCE_SECONDS:
             raise DeviceError(f"The cluster has had no worker for {PATIENCE_SECONDS:.0f} s.")
-        return [*self._workers.values()]
+        return sorted([*self._workers.values()], key=lambda worker: worker.name)
 
-    def _call_the_roll(self) -> None:
-        if self._client.status != "running":
-            raise DeviceError(f"The cluster's client is {self._client.status}.")
-        present = self._client.nthreads()
-        for address in self._workers.keys() - present.keys():
-            del self._workers[address], self._chips[address]
-        chips, chosen = dict(self._chips), {}
-        for address, (host, offered) in self._ask(
-            present.keys() - self._workers.keys(), _offer, self._device
-        ).items():
-            free = [each for each in offered if (host, each[1]) not in chips.values()]
-            chosen[address], chip = free[0] if free else offered[-1]
-            chips[address] = host, chip
-        for address, name in self._ask(chosen, _get_ready, self._prepare, chosen).items():
-            self._workers[address] = _Remote(
-                self._client, address, name, self._prepare, chosen[address]
-            )
-            self._chips[address] = chips[address]
+    def _call_the_roll(self) -> list[threading.Thread]:
+        with _explained(self._client):
+            present = set(self._client.nthreads())
+        with self._choosing:
+            for address in self._chips.keys() - present:
+                del self._chips[address]
+                self._workers.pop(address, None)
+        new, self._invited, self._called = present - self._invited, present, time.monotonic()
+        threads = [threading.Thread(target=self._invite, args=[each], daemon=True) for each in new]
+        for thread in threads:
+            thread.start()
+        return threads
 
-    def _ask(self, addresses: Any, function: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
-        """Workers that die meanwhile are left out."""
-        if not addresses:
-            return {}
-        answers = self._client.run(
-            function, *arguments, workers=sorted(addresses), on_error="return"
-        )
-        for address, answer in answers.items():
-            if isinstance(answer, Exception) and not isinstance(answer, OSError):
-                raise DeviceError(f"The worker at {address} cannot take part: {answer}") from answer
-        return {
-            key: answers[key] for key in sorted(answers) if not isinstance(answers[key], OSError)
-        }
+    def _invite(self, address: str) -> None:
+        def ask(function: Callable[..., Any], *arguments: Any) -> Any:
+            return self._client.run(function, *arguments, workers=[address])[address]
+
+        try:
+            host, offered = ask(_offer, self._device)
+            with self._choosing:
+                free = [each for each in offered if (host, each[1]) not in self._chips.values()]
+                device, chip = free[0] if free else offered[-1]
+                self._chips[address] = host, chip
+            name = ask(_get_ready, self._prepare, device)
+            with self._choosing:
+                if address in self._chips:
+                    self._workers[address] = _Remote(
+                        self._client, address, name, self._prepare, device
+                    )
+        except (OSError, KeyError):
+            pass  # it died meanwhile
+        except Exception as error:
+            self._refusals.append(DeviceError(f"The worker at {address} cannot take part: {error}"))

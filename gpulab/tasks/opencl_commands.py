@@ -5,6 +5,9 @@ import numbers
 import os
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import combinations
 from pathlib import Path
 from typing import Any, cast
 
@@ -35,7 +38,7 @@ def read_source(path: Path) -> str:
         raise ArgumentError(f"{path} is longer than {LARGEST_FILE:,} bytes.")
     if b"\0" in content:
         raise ArgumentError(f"{path} is binary or UTF-16. Save it as UTF-8.")
-    if not (source := content.decode("utf-8-sig", "replace")).strip():
+    if not (source := content.decode("utf-8-sig", "replace").rstrip("\x1a")).strip():
         raise ArgumentError(f"{path} is empty.")
     return source
 
@@ -79,6 +82,10 @@ def _check_limits(kernel: OpenClKernel, device: Device, grid: Grid, values: list
             f"block {as_written(grid.threads)} has {threads} threads; {device.id} allows "
             f"{kernel.most_threads} for this kernel, and {sizes} along the axes."
         )
+    if any(kernel.required_threads) and grid.threads != kernel.required_threads:
+        raise ArgumentError(
+            f"{kernel.name} requires block {kernel.required_threads}, not {grid.threads}."
+        )
     if grid.shared_bytes:
         raise ArgumentError("An OpenCL kernel takes local memory as an argument: pass its bytes.")
     nbytes = kernel.local_bytes + sum(values[at] for at in kernel.local_parameters)
@@ -97,8 +104,10 @@ def _checked(parameter: Parameter, value: Any) -> Any:
             not isinstance(value, np.ndarray) or hasattr(value, "mask")
         ):
             raise _mismatch(parameter, value, "a NumPy array")
-        if dtype is not None and (value.dtype != dtype or value.size % parameter.width):
-            multiple = f", in whole groups of {parameter.width}" * (parameter.width > 1)
+        if dtype is not None and (
+            value.dtype != dtype or (value.shape or (1,))[-1] % parameter.width
+        ):
+            multiple = f", with rows of whole groups of {parameter.width}" * (parameter.width > 1)
             raise _mismatch(parameter, value, f"an array of {dtype}{multiple}")
         sizes = value.itemsize, value.itemsize * (value.shape or (1,))[-1]
         if dtype is None and parameter.nbytes and parameter.nbytes not in sizes:
@@ -107,13 +116,10 @@ def _checked(parameter: Parameter, value: Any) -> Any:
             raise _mismatch(parameter, value, "a writable array of numbers, or declare it const")
         return value
     if parameter.space == "local":
-        if (
-            not isinstance(nbytes := getattr(value, "size", value), int)
-            or hasattr(value, "ndim")
-            or nbytes < 1
-        ):
-            raise _mismatch(parameter, value, "its size in bytes, as an int")
-        return nbytes
+        nbytes = value.size if type(value).__name__ == "LocalMemory" else value
+        if not isinstance(nbytes, numbers.Integral) or int(nbytes) < 1:
+            raise _mismatch(parameter, value, "its size in bytes")
+        return int(nbytes)
     if dtype is None:
         if not isinstance(value, np.generic) or value.nbytes != parameter.nbytes:
             raise _mismatch(
@@ -131,16 +137,32 @@ def _number(parameter: Parameter, dtype: np.dtype[Any], value: Any) -> Any:
     is_whole = dtype.kind != "f"
     if not isinstance(value, (numbers.Integral, np.bool_) if is_whole else numbers.Real):
         raise _mismatch(parameter, value, "a whole number" if is_whole else "a number")
-    try:
-        return dtype.type(int(value) if is_whole else value)  # type: ignore[arg-type]
-    except OverflowError:
-        raise ArgumentError(f"{value} does not fit `{parameter}`.") from None
+    least, most = _limits(dtype)
+    number: Any = int(value) if is_whole else float(value)  # type: ignore[arg-type]
+    if not least <= number <= most and (is_whole or math.isfinite(number)):
+        raise ArgumentError(f"{value} does not fit `{parameter}`.")
+    return dtype.type(number)
+
+
+@cache
+def _limits(dtype: np.dtype[Any]) -> tuple[float, float]:
+    if dtype.kind == "f":
+        return float(np.finfo(dtype).min), float(np.finfo(dtype).max)
+    return np.iinfo(dtype).min, np.iinfo(dtype).max
 
 
 def _mismatch(parameter: Parameter, value: Any, wanted: str) -> Exception:
     is_array = isinstance(value, np.ndarray)
     given = f"{value.dtype} of shape {value.shape}" if is_array else f"a {type(value).__name__}"
     return ArgumentTypeError(f"`{parameter}` got {given}. Pass {wanted}.")
+
+
+@dataclass(slots=True)
+class _Array:
+    array: np.ndarray[Any, Any]
+    span: tuple[int, int]
+    positions: list[int]
+    is_written: bool = False
 
 
 class _Enqueue(Work):
@@ -153,35 +175,42 @@ class _Enqueue(Work):
         grid: Grid,
     ) -> None:
         self.device, self._command, self._values, self._grid = device, command, values, grid
-        self._arrays: dict[tuple[int, int], list[Any]] = {}  # its array, if written, and positions
+        self._arrays: dict[Any, _Array] = {}  # one that is passed twice gets one buffer
         for at in kernel.array_parameters:
-            array, parameter = values[at], kernel.parameters[at]
-            entry = self._arrays.setdefault(_span(array), [array, False, []])
-            if entry[0].strides != array.strides and not (
-                entry[0].flags.c_contiguous and array.flags.c_contiguous
+            array, span = values[at], _span(values[at])
+            key = span if array.flags.c_contiguous else (span, array.shape, array.strides)
+            entry = self._arrays.setdefault(key, _Array(array, span, []))
+            entry.is_written |= kernel.parameters[at].is_written
+            entry.positions.append(at)
+        for first, second in combinations(self._arrays.values(), 2):
+            is_near = first.span[0] < second.span[1] and second.span[0] < first.span[1]
+            if (
+                is_near
+                and (first.is_written or second.is_written)
+                and np.shares_memory(first.array, second.array)
             ):
-                raise ArgumentError(f"`{parameter}` overlaps another argument. Pass a copy.")
-            entry[1] |= parameter.is_written
-            entry[2].append(at)
-        in_order = sorted(self.uses())
-        for at, (_, stop, writes) in enumerate(in_order):
-            for start, _, its_writes in in_order[at + 1 :]:
-                if start < stop and (writes or its_writes):
-                    raise ArgumentError("Two arrays overlap, and one is written. Pass a copy.")
+                one, other = (kernel.parameters[each.positions[0]] for each in (first, second))
+                raise ArgumentError(
+                    f"`{one}` and `{other}` overlap, and one is written. Pass a copy."
+                )
         # A CPU works in the arrays themselves, where they lie as OpenCL expects.
         self._in_place = device.type == "cpu" and all(
-            entry[0].flags.c_contiguous and stop > start and start % kernel.alignment == 0
-            for (start, stop), entry in self._arrays.items()
+            each.array.flags.c_contiguous
+            and each.array.size
+            and each.span[0] % kernel.alignment == 0
+            for each in self._arrays.values()
         )
         if not self._in_place:
-            self.copied_bytes = sum(aligned(each[0].nbytes) for each in self._arrays.values()) + 1
+            self.copied_bytes = (
+                sum(aligned(each.array.nbytes) for each in self._arrays.values()) + 1
+            )
         self._docks = device.type != "cpu" and self.copied_bytes <= LARGEST_DOCK
 
     def fits(self, station: Station) -> bool:
         return not self._docks or station.has_dock_room(self.copied_bytes)
 
     def uses(self) -> list[tuple[int, int, bool]]:
-        return [(*span, entry[1]) for span, entry in self._arrays.items()]
+        return [(*each.span, each.is_written) for each in self._arrays.values()]
 
     def start(self, station: Station) -> None:
         try:
@@ -195,7 +224,8 @@ class _Enqueue(Work):
         kernel, values, self._held = self._command.kernel_on(self.device), list(self._values), []
         self._enqueued, self._copies_in = time.perf_counter(), []
         dock, offset = station.dock(self.copied_bytes - 1) if self._docks else None, 0
-        for array, writes, positions in self._arrays.values():
+        for entry in self._arrays.values():
+            array, writes = entry.array, entry.is_written
             if self._in_place:
                 host, buffer = array, queue.wrap(array)
             else:
@@ -204,7 +234,7 @@ class _Enqueue(Work):
                 offset += aligned(array.nbytes) * self._docks
                 self._copies_in.append(queue.send(buffer, host))
             self._held.append((array, host, buffer, writes))
-            for at in positions:
+            for at in entry.positions:
                 values[at] = buffer.handle
         self._run = kernel.enqueue(queue, values, self._grid)
         held = self._held if not (self._in_place and kernel.is_coherent) else ()

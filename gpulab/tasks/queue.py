@@ -11,14 +11,14 @@ from typing import Any, Self
 
 from gpulab.backends import discovery
 from gpulab.backends.contract import Device, Grid
-from gpulab.errors import ArgumentError, ArgumentTypeError, QueueClosed
+from gpulab.errors import ArgumentError, ArgumentTypeError, DeviceError, QueueClosed
 from gpulab.tasks import choosing
 from gpulab.tasks.choosing import Choice
 from gpulab.tasks.commands import Call, Command
 from gpulab.tasks.hazards import Hazards
 from gpulab.tasks.lanes import HEAVY_BYTES, Lane
 from gpulab.tasks.ledger import Ledger
-from gpulab.tasks.task import LOCK, Task, Work
+from gpulab.tasks.task import Task, Work
 
 HEAVY_LANES = 4  # on a GPU: while one task computes, others copy in, copy out, and fill memory
 DEEPEST, CLOSING_SECONDS = 2**20, 5.0
@@ -35,13 +35,13 @@ class TaskQueue:
     """
 
     def __init__(self, depth: int = 64, device: Choice = None) -> None:
-        if not isinstance(depth, int) or not 1 <= depth <= DEEPEST:
+        if not (hasattr(depth, "__index__") and 1 <= int(depth) <= DEEPEST):
             raise ArgumentError(f"depth is {depth!r}; it must be a whole number, 1 to {DEEPEST:,}.")
         self._choice = (
             device if device is None or choosing.is_all(device) else choosing.named(device)
         )
-        self._ledger = Ledger(depth)
-        self._passed = threading.Condition(LOCK)
+        self._ledger = Ledger(int(depth))
+        self._passed = threading.Condition(self._ledger.lock)
         self._commands: dict[Name, Command] = {}
         self._dealers: dict[Name, choosing.Dealer] = {}
         self._lanes: dict[tuple[Device, int], Lane] = {}
@@ -55,8 +55,7 @@ class TaskQueue:
     @property
     def outstanding(self) -> int:
         """How many tasks have been submitted and are not done."""
-        with LOCK:
-            return len(self._ledger.open)
+        return self._ledger.outstanding()
 
     def register(
         self, name: Name, kernel: Any, function: str | None = None, *, device: Choice = None
@@ -125,6 +124,8 @@ class TaskQueue:
         tasks: list[Task] = []
         for name, work in prepared:
             tasks.append(self._add(name, work, True, tasks[-1:]))
+        if tasks:
+            tasks[-1]._leaders = tasks[:-1]
         return tasks
 
     def map(
@@ -147,8 +148,11 @@ class TaskQueue:
         return [self._add(name, work, True) for work in works]
 
     def call(self, device: str | Device, function: Callable[..., Any], /, *arguments: Any) -> Task:
-        """Queue a Python function that drives `device`. Its result is the task's."""
-        work = Call(discovery.device(device), partial(function, *arguments))
+        """Queue a Python function that drives `device`. Its result is the task's.
+
+        It is taken to read and write the arrays among its arguments.
+        """
+        work = Call(discovery.device(device), function, arguments)
         return self._add(getattr(function, "__name__", "call"), work, True)
 
     def _command(self, name: Name) -> Command:
@@ -168,27 +172,37 @@ class TaskQueue:
         return self._command(name).prepare(arguments, shape)
 
     def _choose(self, dealer: choosing.Dealer) -> Device:
-        with LOCK:
+        with self._ledger.lock:
             loads: Counter[Device] = Counter()
             for lane in self._lanes.values():
                 loads[lane.device] += lane.load
             return dealer.soonest(loads)
 
     def _add(self, name: Name, work: Work, wait: bool, after: Sequence[Task] = ()) -> Task:
-        task, device = Task(self._ledger, name, work), work.device
-        with LOCK:
-            self._ledger.admit(task, wait)
-            if work.copied_bytes >= HEAVY_BYTES and device.type != "cpu":
-                lanes = [self._lane(device, 1 + number) for number in range(HEAVY_LANES)]
-                task._lane = min(lanes, key=lambda lane: lane.load)
-            else:
-                task._lane = self._lanes.get((device, 0)) or self._lane(device, 0)
-            task._follows = self._hazards.earlier_than(task, self._ledger.open.values())
-            if after:
-                task._follows = [*after, *task._follows]
-            if dealer := self._dealers.get(name):
-                dealer.watch(task)
-            task._lane.add(task)
+        ledger, task, device = self._ledger, Task(self._ledger, name, work), work.device
+        if ledger.is_inherited:
+            raise DeviceError("This queue is the parent process's. Make one in this process.")
+        with ledger.lock:
+            try:
+                ledger.admit(task, wait)
+                if work.copied_bytes >= HEAVY_BYTES and device.type != "cpu":
+                    lanes = [self._lane(device, 1 + number) for number in range(HEAVY_LANES)]
+                    task._lane = min(lanes, key=lambda lane: lane.load)
+                else:
+                    task._lane = self._lanes.get((device, 0)) or self._lane(device, 0)
+                task._follows = self._hazards.earlier_than(task, ledger.open.values())
+                if after:
+                    task._follows = [*after, *task._follows]
+                if dealer := self._dealers.get(name):
+                    dealer.watch(task)
+                task._lane.add(task)
+            except BaseException:
+                if task in ledger.open.values():  # an interrupt: it must still pass through a lane
+                    task._follows = [each for each in ledger.open.values() if each is not task]
+                    task.cancel()
+                    task._lane = task._lane or self._lane(device, 0)
+                    task._lane.recover(task)
+                raise
         return task
 
     def _lane(self, device: Device, number: int) -> Lane:
@@ -211,24 +225,27 @@ class TaskQueue:
         After that, those that have not begun are cancelled, and running ones fail.
         """
         ledger = self._ledger
-        ledger.close()
+        if ledger.is_inherited:
+            return
         try:
+            ledger.close(for_good=False)
             if threading.get_ident() not in ledger.lane_threads:
                 ledger.wait_for_all(timeout)
         finally:
-            with LOCK:
+            ledger.close(for_good=True)
+            with ledger.lock:
                 left = [*ledger.open.values()]
             running = [task for task in reversed(left) if not task.cancel()]
-            works = [task._work for task in running]
+            works = [task._work for task in running if not task._has_outcome]
             error = QueueClosed("The queue was closed while this task ran.")
-            for task in ledger.settle([(task, None, (), error) for task in running]):
-                task._call_back()
+            asked = ledger.settle([(task, None, (), error) for task in running])
             for work in filter(None, works):
                 work.abandon()
-            with LOCK:
+            with ledger.lock:
                 self._passed.notify_all()
                 for lane in self._lanes.values():
                     lane.wake()
+            ledger.call_back(asked)
 
     def __enter__(self) -> Self:
         return self
@@ -261,7 +278,7 @@ def _close_all() -> None:
     for queue in list(_open_queues):
         queue.close(0)
         for lane in list(queue._lanes.values()):
-            if thread := lane.thread:
+            if (thread := lane.thread) and thread.is_alive():
                 thread.join(0.5)
 
 

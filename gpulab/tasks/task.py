@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import os
 import threading
-from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, _base
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -15,13 +13,7 @@ if TYPE_CHECKING:
     from gpulab.tasks.ledger import Ledger
     from gpulab.tasks.stations import Station
 
-# One for all queues and their futures: `concurrent.futures.wait` locks futures in an order of its
-# own, and would deadlock with any second lock.
-LOCK = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release
-    )
+LOCK_SECONDS = 0.5
 Spans = Sequence[tuple[str, float, float]]
 
 
@@ -33,11 +25,13 @@ class Stage(NamedTuple):
     end: float
 
 
-class Work(ABC):
+class Work:
     """What a lane does for a task. `start` queues it, and `finish` follows once it `is_done`."""
 
-    device: Device
     copied_bytes = 0
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
 
     def uses(self) -> Iterable[tuple[int, int, bool]]:
         """Stretches of memory, and whether it writes them."""
@@ -47,17 +41,17 @@ class Work(ABC):
         """Whether it can start beside the work that is in flight."""
         return True
 
-    @abstractmethod
-    def start(self, station: Station) -> None: ...
+    def start(self, station: Station) -> None:
+        raise NotImplementedError
 
     def is_done(self, station: Station) -> bool:
         return True
 
-    @abstractmethod
     def finish(self, station: Station) -> tuple[Any, Spans]:
         """Gives the task's result and its stages."""
+        raise NotImplementedError
 
-    def abandon(self) -> None:  # noqa: B027
+    def abandon(self) -> None:
         """From any thread, stop it if the device can."""
 
 
@@ -71,12 +65,16 @@ class Task(Future[Any]):
     id: int
     queued: float
     # What `Future.__init__` would set. The rest of that waits until somebody asks the future.
-    _state, _result, _exception = _base.PENDING, None, None
+    _state = _base.PENDING
+    _result: Any = None
+    _exception: BaseException | None = None
     _own_condition: threading.Condition | None = None
     # For the queue.
     _spans: Spans = ()
     _follows: Sequence[Task] = ()
+    _leaders: Sequence[Task] = ()  # the rest of the list that it ends
     _lane: Any = None
+    _has_outcome = _is_seen = False
     _is_through = False  # its lane has got past it, which a cancelled task's may not have
 
     def __init__(self, ledger: Ledger, command: str | int, work: Work) -> None:
@@ -97,30 +95,62 @@ class Task(Future[Any]):
     @property
     def _condition(self) -> threading.Condition:  # type: ignore[override]
         """Every way of asking a future begins here, `wait` and `as_completed` too."""
-        with LOCK:
-            if self._own_condition is None:
-                self._waiters, self._done_callbacks = [], []  # type: ignore[var-annotated]
-                self._own_condition = threading.Condition(LOCK)
-                self._ledger.note_seen(self)
-            return self._own_condition
-
-    def _end(self, result: Any, error: BaseException | None) -> None:
         if self._own_condition is None:
-            self._state, self._result, self._exception = _base.FINISHED, result, error
-        elif error is None:
-            self.set_result(result)
-        else:
-            self.set_exception(error)
+            with self._ledger.lock:
+                if self._own_condition is None:
+                    self._waiters: list[Any] = []
+                    self._done_callbacks: list[Any] = []
+                    self._own_condition = threading.Condition()
+                    self._ledger.note_seen(self)
+        return self._own_condition
 
-    def cancel(self) -> bool:
-        return self._ledger.cancel(self)
-
-    def _invoke_callbacks(self) -> None:
-        """Not under the lock. `_call_back` follows."""
+    def _announce(self, state: str) -> None:
+        """Set the state, and wake all who wait for it."""
+        condition = self._condition
+        # An interrupt inside `concurrent.futures` can leave the lock held for good.
+        if not any(condition.acquire(timeout=LOCK_SECONDS) for _ in range(2)):
+            self._own_condition = condition = threading.Condition()
+            condition.acquire()
+        try:
+            self._state = state
+            news = (
+                "cancelled"
+                if state != _base.FINISHED
+                else "exception"
+                if self._exception
+                else "result"
+            )
+            for waiter in self._waiters:
+                getattr(waiter, f"add_{news}")(self)
+            condition.notify_all()
+        finally:
+            condition.release()
 
     def _call_back(self) -> None:
-        if self._own_condition:
-            super()._invoke_callbacks()  # type: ignore[misc]
+        callbacks, self._done_callbacks = self._done_callbacks, []
+        for callback in callbacks:
+            try:
+                callback(self)
+            except KeyboardInterrupt:
+                raise
+            except BaseException:
+                _base.LOGGER.exception("exception calling callback for %r", self)
+
+    def cancel(self) -> bool:
+        if is_cancelled := self._ledger.cancel(self):
+            with self._ledger.lock:  # its lane still passes it, but needs none of its arrays
+                self._work = self._work and Work(self.device)
+        return is_cancelled
+
+    def result(self, timeout: float | None = None) -> Any:
+        if not self._has_outcome:
+            self._ledger.refuse_lanes()
+        return super().result(timeout)
+
+    def exception(self, timeout: float | None = None) -> BaseException | None:
+        if not self._has_outcome:
+            self._ledger.refuse_lanes()
+        return super().exception(timeout)
 
     def __repr__(self) -> str:
         state = "failed" if self._exception else self._state.lower().partition("_")[0]

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from gpulab.errors import ArgumentError
+from gpulab.errors import ArgumentError, ArgumentTypeError
 from gpulab.tasks.task import Task
 from gpulab.widgets.plots import INK, Plot
 
@@ -15,6 +15,9 @@ MOST_TASKS = 1000
 
 def timeline(tasks: Iterable[Task]) -> Plot:
     """A bar for each task that has run: its wait in the queue, its copies and its kernel."""
+    tasks = list(tasks)
+    if not all(isinstance(task, Task) for task in tasks):
+        raise ArgumentTypeError("A timeline takes tasks, as a queue gives them.")
     shown = sorted((task for task in tasks if task.stages), key=lambda task: task.queued)
     if not 1 <= len(shown) <= MOST_TASKS:
         raise ArgumentError(

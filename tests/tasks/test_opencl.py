@@ -57,8 +57,8 @@ def test_views_aliases_and_order(queue):
     for _ in range(10):
         queue.submit("scale", a, 2, 100, a, **ONE)
     queue.submit("scale", a, 1, 100, wide[::-1, 1], **ONE)
-    queue.submit("scale", wide[:, 1], 1, 100, a, **ONE).result(60)
-    assert np.array_equal(a, 1024 * X[::-1]) and not wide[:, 0].any()
+    queue.submit("scale", wide[:, 1], -1, 100, wide[:, 0], **ONE)
+    assert np.array_equal(queue.call("cpu", np.copy, wide).result(60).T, [-a[::-1], 1024 * X[::-1]])
 
 
 def test_opencl_and_python_tasks_follow_each_other(queue):
@@ -83,6 +83,7 @@ def test_opencl_and_python_tasks_follow_each_other(queue):
         (([1.0], 2, 100, X), "got a list"),
         ((X, X, 100, X), "`float factor` got float32 of shape"),
         ((X, 2, 1.5, X), "`int n` got a float. Pass a whole number"),
+        ((X, 1e300, 1, X), "does not fit `float factor`"),
         ((X, 2, 2**31, X), "2147483648 does not fit `int n`"),
         ((X, 2, 1, np.broadcast_to(X, 100)), "writable"),
         ((X[1:], 2, 1, X[:-1]), "overlap"),
@@ -100,6 +101,8 @@ def test_bad_launches(queue):
         queue.submit("scale", X, 2, 0, v, grid=1, block=100_000)
     with pytest.raises(ValueError, match="bytes of local memory"):
         queue.submit("mixed", v, 2**30, (1, 2, 3), PAIR, 1, grid=1, block=1)
+    with pytest.raises(TypeError, match="groups of 4"):
+        queue.submit("mixed", np.zeros((4, 3), "f4"), 4, (1, 2, 3), PAIR, 1, grid=1, block=1)
     with pytest.raises(TypeError, match="Pair pair"):
         queue.submit("mixed", v, 4, (1, 2, 3), np.int8(1), 1, grid=1, block=1)
 
@@ -111,6 +114,7 @@ def test_bad_launches(queue):
         (b" \r\n", "scale", "k.cl is empty"),
         (SOURCE.encode("utf-16"), "scale", "Save it as UTF-8"),
         (SOURCE.encode(), "Scale", "no kernel 'Scale' in .* It has: (scale, mixed|mixed, scale)"),
+        (b"void f() {}", "f", "no function that is marked"),
         (SOURCE.encode(), None, "Name a kernel"),
         (b"\n\nkernel void f() { oops; }", "f", r"(?s)does not build.*k.cl:3.*oops"),
     ],
@@ -134,10 +138,10 @@ def test_a_file_saved_on_windows_works_and_can_be_edited(queue, tmp_path, encodi
         assert np.array_equal(out, X + shift)
 
 
-def test_a_typedef_is_held_to_its_size(queue, tmp_path):
+def test_a_typedef_is_held_to_its_type(queue, tmp_path):
     (tmp_path / "k.cl").write_text("typedef float real; kernel void f(global real *a) { *a = 1; }")
     queue.register("f", tmp_path / "k.cl")
     queue.submit("f", a := np.zeros(1, "f4"), grid=1, block=1).result(60)
     assert a[0] == 1
-    with pytest.raises(TypeError, match=r"4 bytes an element|array of float32"):
-        queue.submit("f", np.zeros(1), grid=1, block=1)
+    with pytest.raises(TypeError, match="array of float32"):
+        queue.submit("f", np.zeros(1, "i4"), grid=1, block=1)

@@ -1,5 +1,7 @@
 import concurrent.futures
+import contextlib
 import gc
+import linecache
 import os
 import signal
 import subprocess
@@ -334,3 +336,49 @@ def test_waiting_on_many_futures_of_two_queues_never_deadlocks():
 
     with gpulab.TaskQueue() as first, gpulab.TaskQueue() as second, ThreadPoolExecutor(4) as pool:
         [*pool.map(work, [[first, second], [second, first]] * 2)]
+
+
+def test_the_end_of_a_block_waits_for_what_callbacks_submit():
+    gate, total = threading.Event(), np.zeros(1)
+
+    def again(_):
+        if total[0] < 20:
+            queue.submit(7, total, grid=1, block=1).add_done_callback(again)
+
+    with gpulab.TaskQueue(device="cpu") as queue:
+        queue.register(7, count)
+        first = queue.call("cpu", gate.wait)
+        first.add_done_callback(lambda _: sys.exit())  # which must harm nothing else
+        first.add_done_callback(again)
+        threading.Timer(0.05, gate.set).start()
+    assert total[0] == 20
+
+
+def test_a_future_left_locked_by_an_interrupt_does_not_stop_the_queue(held):
+    held.first._condition.acquire()
+    held.release.set()
+    assert held.call("cpu", int).result(30) == 0 and held.first.result(0)
+
+
+def test_an_interrupt_at_any_line_of_submit_leaves_the_queue_working():
+    def interrupt_at(frame, event, _):
+        nonlocal countdown
+        if event == "line" and "gpulab/tasks" in frame.f_code.co_filename:
+            # A real interrupt never comes between a `with` block and the release of its lock.
+            text = linecache.getline(frame.f_code.co_filename, frame.f_lineno)
+            if "with " not in text and (countdown := countdown - 1) == 0:
+                raise KeyboardInterrupt
+        return interrupt_at
+
+    for line in range(1, 130):
+        countdown, total = line, np.zeros(1)
+        with gpulab.TaskQueue(device="cpu") as queue:
+            queue.register(7, count)
+            sys.settrace(interrupt_at)
+            with contextlib.suppress(KeyboardInterrupt):
+                queue.submit(7, total, grid=1, block=1)
+            sys.settrace(None)
+            queue.submit(7, total, grid=1, block=1)
+            queue.flush(30)
+        assert total[0] in (1, 2)
+    assert countdown > 0

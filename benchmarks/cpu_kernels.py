@@ -14,6 +14,7 @@ import pyopencl as cl
 import gpulab
 from benchmarks.classics import Job, job
 from benchmarks.measuring import in_turns, median_of, print_table
+from gpulab.backends.opencl_programs import build
 
 SMALL = {"wave": 64, "reduction": 4096, "matmul": 64}
 LARGE = {"wave": 2048, "reduction": 2**24, "matmul": 1024, "saxpy": 2**24, "stencil": 4096}
@@ -63,20 +64,11 @@ def with_gpulab(name: str, size: int, checked: bool = False) -> Callable[[], flo
     return verified(one, work, lambda: [each for each in one.arguments if each.ndim][-1])
 
 
-def builds(device: cl.Device) -> bool:
-    try:
-        cl.Program(cl.Context([device]), "kernel void nothing() {}").build()
-    except cl.Error:
-        print(f"PoCL {device.driver_version} is left out: it cannot compile for this CPU.")
-        return False
-    return True
-
-
 def with_opencl(name: str, size: int, device: cl.Device) -> Callable[[], float]:
     """It works in the arrays' own memory, so that nothing is copied."""
     one, context = job(name, size), cl.Context([device])
-    queue, source = cl.CommandQueue(context), Path(__file__).with_name("classics.cl").read_text()
-    kernel = cl.Kernel(cl.Program(context, source).build(), name)
+    queue, path = cl.CommandQueue(context), Path(__file__).with_name("classics.cl")
+    kernel = cl.Kernel(build(context, path.read_text(), path), name)
     in_place = partial(cl.Buffer, context, cl.mem_flags.USE_HOST_PTR)
     arguments = [in_place(hostbuf=each) if each.ndim else each for each in one.arguments]
     kernel.set_args(*arguments, np.int32(size))
@@ -114,7 +106,6 @@ def main() -> None:
         for platform in cl.get_platforms()
         if platform.name == "Portable Computing Language"
         for device in platform.get_devices(cl.device_type.CPU)
-        if builds(device)
     }
     rows = []
     for name, size in LARGE.items():

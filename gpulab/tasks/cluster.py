@@ -24,7 +24,7 @@ def _offer(device: str | None) -> tuple[str, list[tuple[str, str]]]:
     """On a worker: its host, and the ids and chips of the devices it may use, the best first."""
     choice = device or (None if discovery.is_chosen() else choosing.ALL)
     return socket.gethostname(), [
-        (each.id, each.chip) for each in choosing.for_python(choice, "this")
+        (each.id, each.chip) for each in choosing.for_python(choice, "a search")
     ]
 
 

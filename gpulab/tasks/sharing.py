@@ -26,19 +26,17 @@ class Pace:
 
     def __init__(self, seconds: float, largest: int = LARGEST_PIECE) -> None:
         self.seconds, self.size, self._largest = seconds, FIRST_PIECE, largest
+        self.is_new = True  # and may be far faster than it seems
 
     @property
     def rate(self) -> float:
         return self.size / self.seconds
 
-    @property
-    def is_new(self) -> bool:
-        return self.size == FIRST_PIECE
-
     def learn(self, count: int, seconds: float) -> None:
         """A piece cut short says little, since much of its time is overhead."""
         if 2 * count > self.size or seconds > self.seconds:
             fitting = min(count * self.seconds / seconds, GROWTH * self.size, self._largest)
+            self.is_new = fitting == GROWTH * self.size
             self.size = max(int(fitting), SMALLEST_PIECE)
 
 

@@ -134,7 +134,9 @@ class OpenClKernel:
     def __init__(self, queue: Any, source: str, path: Path, function: str | None) -> None:
         self.queue, (device,) = queue, queue.context.devices
         program = build(queue.context, source, path)
-        names = [name for name in program.get_info(cl.program_info.KERNEL_NAMES).split(";") if name]
+        # NVIDIA's driver crashes when asked for the names of no kernels.
+        has_any = program.get_info(cl.program_info.NUM_KERNELS)
+        names = program.get_info(cl.program_info.KERNEL_NAMES).split(";") if has_any else []
         self.name = names[0] if function is None and len(names) == 1 else str(function).strip()
         if not names:
             raise ArgumentError(f"{path} has no function that is marked `kernel`.")

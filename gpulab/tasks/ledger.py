@@ -22,13 +22,24 @@ KEPT = 1024
 GLANCE_SECONDS = 0.005
 Outcome = tuple[Task, Any, Spans, BaseException | None]
 CANCELLED = CancelledError()
+_ledgers: weakref.WeakSet["Ledger"] = weakref.WeakSet()
+
+
+def _note_fork() -> None:
+    for ledger in _ledgers:
+        ledger.is_inherited = True
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_fork)
 
 
 class Ledger:
     """No future's own lock is ever taken under `lock`: `wait` takes the two the other way round."""
 
     def __init__(self, depth: int) -> None:
-        self.depth, self.lock, self._process = depth, threading.RLock(), os.getpid()
+        self.depth, self.lock, self.is_inherited = depth, threading.RLock(), False
+        _ledgers.add(self)
         self.is_closed = self.is_shut = False  # the first still lets callbacks submit
         self.open: dict[int, Task] = {}
         self.lane_threads: set[int] = set()
@@ -40,10 +51,6 @@ class Ledger:
         self._seen: weakref.WeakValueDictionary[int, Task] = weakref.WeakValueDictionary()
         self._recent: deque[Task] = deque(maxlen=KEPT)
         self._was_polled = False
-
-    @property
-    def is_inherited(self) -> bool:
-        return self._process != os.getpid()
 
     def refuse_lanes(self) -> None:
         if threading.get_ident() in self.lane_threads:

@@ -44,8 +44,8 @@ def _gigaflops(device: Device) -> float:
             task.result()
             return next(stage.end - stage.start for stage in task.stages if stage.name == "run")
 
-        while seconds() < SECONDS / 4 or seconds() < SECONDS / 4:  # the first may include a build
-            turns *= 4
+        while any(seconds() < SECONDS for _ in range(3)):  # one slow run may be a build, or noise
+            turns *= 3
         return blocks * BLOCK * turns * FLOPS_PER_TURN / min(seconds() for _ in range(3)) / 1e9
 
 

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 SMALLEST_PIECE, FIRST_PIECE, LARGEST_PIECE, GROWTH = 2**10, 2**16, 2**32, 16
 IN_FLIGHT = 2  # for each worker, so that it never waits for its next piece
-GLANCE_SECONDS = 0.1
+GLANCE_SECONDS, LONG_SECONDS, COURTESY_SECONDS = 0.1, 0.01, 0.001
 # In a short race a far slower device only hinders: the CPU's threads delay those that drive a GPU.
 SHORT_RACE_SECONDS, FAR_SLOWER = 0.4, 8
 
@@ -85,9 +85,11 @@ class Race:
                 self._lend(self._team())
                 if not self._loans:
                     time.sleep(GLANCE_SECONDS)
-                before = self.position
+                before, lent = self.position, time.perf_counter()
                 for future in wait(self._loans, GLANCE_SECONDS, FIRST_COMPLETED).done:
                     self._take_back(future)
+                if self._loans and self.hit is None and time.perf_counter() - lent > LONG_SECONDS:
+                    time.sleep(COURTESY_SECONDS)  # a worker needs the GIL now, for its next launch
                 while self.position < self.limit and self.position in self._done:
                     stop, name = self._done.pop(self.position)
                     self.shares[name] += stop - self.position

@@ -382,3 +382,13 @@ def test_an_interrupt_at_any_line_of_submit_leaves_the_queue_working():
             queue.flush(30)
         assert total[0] in (1, 2)
     assert countdown > 0
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_is_told_to_make_its_own_queue(held):
+    if (child := os.fork()) == 0:
+        with contextlib.suppress(gpulab.DeviceError):
+            held.call("cpu", int)
+            os._exit(1)
+        os._exit(0)
+    assert os.waitpid(child, 0)[1] == 0

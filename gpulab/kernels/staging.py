@@ -65,9 +65,8 @@ def _copy(
     with one.device.use() as home:
         for each in group.values():
             home.wait_for_stream(each.stream)
-        original = Buffer(
-            nbytes, start, np.frombuffer((ctypes.c_uint8 * nbytes).from_address(start), np.uint8)
-        )
+        memory = memoryview((ctypes.c_uint8 * nbytes).from_address(start))
+        original = Buffer(nbytes, start, np.frombuffer(memory, np.uint8))
         buffer = queue.allocate(nbytes)
         queue.write(buffer, home.read(original))
 

@@ -5,7 +5,6 @@ memory: if its future has been asked, and then dropped, it may be forgotten.
 """
 
 import itertools
-import os
 import threading
 import time
 import weakref
@@ -22,24 +21,13 @@ KEPT = 1024
 GLANCE_SECONDS = 0.005
 Outcome = tuple[Task, Any, Spans, BaseException | None]
 CANCELLED = CancelledError()
-_ledgers: weakref.WeakSet["Ledger"] = weakref.WeakSet()
-
-
-def _note_fork() -> None:
-    for ledger in _ledgers:
-        ledger.is_inherited = True
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_note_fork)
 
 
 class Ledger:
     """No future's own lock is ever taken under `lock`: `wait` takes the two the other way round."""
 
     def __init__(self, depth: int) -> None:
-        self.depth, self.lock, self.is_inherited = depth, threading.RLock(), False
-        _ledgers.add(self)
+        self.depth, self.lock = depth, threading.RLock()
         self.is_closed = self.is_shut = False  # the first still lets callbacks submit
         self.open: dict[int, Task] = {}
         self.lane_threads: set[int] = set()

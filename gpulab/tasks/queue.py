@@ -46,6 +46,7 @@ class TaskQueue:
         self._dealers: dict[Name, choosing.Dealer] = {}
         self._lanes: dict[tuple[Device, int], Lane] = {}
         self._hazards = Hazards()
+        self._is_inherited = False
         _open_queues.add(self)
 
     @property
@@ -137,7 +138,7 @@ class TaskQueue:
         block: Sizes,
         shared_bytes: int = 0,
     ) -> list[Task]:
-        """Queue a task for each tuple of arguments. All are checked first."""
+        """Queue a task for each tuple of arguments. On one device, all are checked first."""
         sets = (each if isinstance(each, (tuple, list)) else (each,) for each in argument_sets)
         if len(self._command(name).devices) > 1:  # whose choice must wait for earlier tasks
             return [
@@ -180,7 +181,7 @@ class TaskQueue:
 
     def _add(self, name: Name, work: Work, wait: bool, after: Sequence[Task] = ()) -> Task:
         ledger, task, device = self._ledger, Task(self._ledger, name, work), work.device
-        if ledger.is_inherited:
+        if self._is_inherited:
             raise DeviceError("This queue is the parent process's. Make one in this process.")
         with ledger.lock:
             try:
@@ -225,7 +226,7 @@ class TaskQueue:
         After that, those that have not begun are cancelled, and running ones fail.
         """
         ledger = self._ledger
-        if ledger.is_inherited:
+        if self._is_inherited:
             return
         try:
             ledger.close(for_good=False)
@@ -274,6 +275,11 @@ def _same_grid(grid: Grid) -> Grid:
 _plain_grid = lru_cache(maxsize=256)(_read_grid)
 
 
+def _note_fork() -> None:
+    for queue in _open_queues:
+        queue._is_inherited = True
+
+
 def _close_all() -> None:
     for queue in list(_open_queues):
         queue.close(0)
@@ -282,5 +288,7 @@ def _close_all() -> None:
                 thread.join(0.5)
 
 
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_fork)
 # Before Python joins the CPU's pool of threads, which `atexit` would be too late for.
 threading._register_atexit(_close_all)  # type: ignore[attr-defined]

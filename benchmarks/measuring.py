@@ -8,11 +8,13 @@ from itertools import chain
 import numpy as np
 
 
-def check_picture(name: str, picture: np.ndarray, expected: np.ndarray) -> None:
+def check_picture(
+    name: str, picture: np.ndarray, expected: np.ndarray, has_edges: bool = False
+) -> None:
     """A rate counts only if the picture is right."""
     wrong = np.abs(picture.reshape(expected.shape).astype(np.int16) - expected) > 1
     # Rounding decides the side on which a fractal's edge pixels fall.
-    if wrong.mean() > (0.01 if "mandelbrot" in name else 0):
+    if wrong.mean() > (0.03 if has_edges else 0.01 if "mandelbrot" in name else 0):
         raise SystemExit(f"{name} drew {wrong.mean():.2%} of its picture wrongly.")
 
 

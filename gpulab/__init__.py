@@ -14,6 +14,7 @@ from gpulab.errors import (
     DeviceError,
     DeviceNotFoundError,
     DriverError,
+    FileError,
     GpuLabError,
     KernelError,
     QueueClosed,
@@ -25,6 +26,24 @@ from gpulab.errors import (
 )
 
 if TYPE_CHECKING:
+    from gpulab import gallery, puzzles
+    from gpulab.images.views import View
+    from gpulab.images.simulations import Simulation
+    from gpulab.images.simulations import simulation
+    from gpulab.images.export import Saved
+    from gpulab.images.helpers import clamp
+    from gpulab.images.helpers import colormap
+    from gpulab.images.helpers import hsv
+    from gpulab.images.helpers import mix
+    from gpulab.images.helpers import pixel
+    from gpulab.images.helpers import sample
+    from gpulab.images.helpers import smoothstep
+    from gpulab.analysis.inspection import inspect
+    from gpulab.analysis.inspection import Inspection
+    from gpulab.analysis.tuning import tune
+    from gpulab.analysis.tuning import Tuning
+    from gpulab.analysis.comparison import compare
+    from gpulab.analysis.comparison import Comparison
     from gpulab.hashing.blocks import BITCOIN_BLOCKS
     from gpulab.hashing.checks import HashBatch, check_hashes
     from gpulab.hashing.headers import Header
@@ -75,9 +94,46 @@ _LOADED_ON_USE = {
     "device_array": "kernels.arrays",
     "random_states": "kernels.arrays",
     "CheckReport": "kernels.checking.report",
+    "View": "images.views",
+    "Simulation": "images.simulations",
+    "simulation": "images.simulations",
+    "Saved": "images.export",
+    "clamp": "images.helpers",
+    "colormap": "images.helpers",
+    "hsv": "images.helpers",
+    "mix": "images.helpers",
+    "pixel": "images.helpers",
+    "sample": "images.helpers",
+    "smoothstep": "images.helpers",
+    "inspect": "analysis.inspection",
+    "Inspection": "analysis.inspection",
+    "tune": "analysis.tuning",
+    "Tuning": "analysis.tuning",
+    "compare": "analysis.comparison",
+    "Comparison": "analysis.comparison",
 }
 
 __all__ = [
+    "View",
+    "Simulation",
+    "simulation",
+    "Saved",
+    "clamp",
+    "colormap",
+    "hsv",
+    "mix",
+    "pixel",
+    "sample",
+    "smoothstep",
+    "inspect",
+    "Inspection",
+    "tune",
+    "Tuning",
+    "compare",
+    "Comparison",
+    "FileError",
+    "gallery",
+    "puzzles",
     "BITCOIN_BLOCKS",
     "ArgumentError",
     "ArgumentTypeError",
@@ -132,6 +188,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("gallery", "puzzles"):
+        return import_module(f"gpulab.{name}")
     if name not in _LOADED_ON_USE:
         raise AttributeError(f"module 'gpulab' has no attribute {name!r}")
     value = getattr(import_module(f"gpulab.{_LOADED_ON_USE[name]}"), name)

@@ -71,8 +71,10 @@ class Placed(NamedTuple):
         span = self.span
         with self.device.use() as queue:
             queue.wait_for_stream(self.stream)
-            data = queue.read(Buffer(len(span), span.start)).data
-            return np.ndarray(self.shape, self.dtype, data, self.address - span.start, self.strides)
+            is_ours = isinstance(self.owner, Buffer)
+            data = queue.read(self.owner if is_ours else Buffer(len(span), span.start)).data
+            offset = self.address - (self.owner.address if is_ours else span.start)
+            return np.ndarray(self.shape, self.dtype, data, offset, self.strides)
 
     def ready_on(self, device: Device, queue: Queue) -> "Placed":
         """The array where `queue` can read it. It is copied only if it is on another device."""

@@ -10,8 +10,9 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from functools import cached_property
 from typing import Any
 
 MOST_OPERATIONS = 50_000
@@ -38,7 +39,10 @@ class Kind(IntEnum):
 class Node:
     """One operation. `data` is a constant's value, an input's name or a look-up's table.
 
-    A `steady` node is the same for every pixel of a frame.
+    A `steady` node is the same for every pixel of a frame. An "estimate" is its first operand,
+    except on a GPU, where it is the hardware's function `data` of the others. A "beside" is its
+    first operand too, with a hint: that is loaded `data` columns from the pixel's own, in the row
+    that the others point to.
     """
 
     op: str
@@ -47,6 +51,7 @@ class Node:
     data: Any = None
     block: Block | None = None
     steady: bool = False
+    place: tuple[str, int] | None = None  # the user's file and line
 
 
 @dataclass(eq=False, repr=False)
@@ -78,8 +83,9 @@ def current_program() -> Program:
 
 
 class Program:
-    def __init__(self) -> None:
-        self.blocks = [Block(0)]
+    def __init__(self, fastmath: bool = False) -> None:
+        self.blocks, self.fastmath = [Block(0)], fastmath
+        self.place: tuple[str, int] | None = None  # that is being traced
         self.result: Node  # belongs to the last block
         self._recorded = 0
 
@@ -106,6 +112,7 @@ class Program:
 
     def add(self, node: Node) -> Node:
         self.spend()
+        node.place = self.place
         return self.last.add(node)
 
     def new_block(self, *sources: Block) -> Block:
@@ -136,20 +143,32 @@ class Program:
         self.result = result
         uses = self._count_uses()
         for block in self.blocks:
-            block.nodes = [fused for node in block.nodes for fused in _fuse(node, uses)]
+            block.nodes = [
+                fused for node in block.nodes for fused in _fuse(node, uses, self.fastmath)
+            ]
         uses = self._count_uses()
         for block in self.blocks:
             block.phis = [node for node in block.phis if uses[node]]
             block.nodes = [node for node in block.nodes if uses[node]]
 
-    def _count_uses(self) -> Counter[Node]:
+    def _count_uses(self, of_estimates: slice = slice(None)) -> Counter[Node]:
         uses: Counter[Node] = Counter()
         waiting = [self.result, *(block.condition for block in self.blocks if block.condition)]
         while waiting:
             uses[node := waiting.pop()] += 1
             if uses[node] == 1:
-                waiting += node.operands
+                waiting += node.operands[of_estimates] if node.op == "estimate" else node.operands
         return uses
+
+    def needed(self, with_estimates: bool) -> set[Node]:
+        """What a device works out, if its hardware has estimates or if not."""
+        uses = self._count_uses(slice(1, None) if with_estimates else slice(1))
+        return {node for node in uses if node.block and (with_estimates or node.op != "estimate")}
+
+    @cached_property
+    def places(self) -> list[tuple[str, int]]:
+        """Once it is finished, the users' lines that it came from."""
+        return sorted({node.place for block in self.blocks for node in block.nodes if node.place})
 
     @property
     def loops(self) -> list[range]:
@@ -161,26 +180,33 @@ class Program:
             if target.index <= block.index
         ]
 
-    @property
-    def size(self) -> int:
-        return sum(len(block.nodes) for block in self.blocks)
 
-
-def _fuse(node: Node, uses: Counter[Node]) -> list[Node]:
-    """Turn `a * b + c` into one operation.
+def _fuse(node: Node, uses: Counter[Node], regroups: bool) -> list[Node]:
+    """Turn `a * b + c` into one operation, and if it `regroups`, `a * b + c * d + e` into two.
 
     Done here and not by the code generators, so that every device rounds alike.
     """
-    if node.kind is Kind.FLOAT and node.op in ("add", "sub"):
-        for at in (1, 0):
-            product = node.operands[at]
-            if product.op == "mul" and uses[product] == 1 and product.block is node.block:
-                terms = [*product.operands, node.operands[1 - at]]
-                before = []
-                if node.op == "sub":
-                    negated = 0 if at else 2
-                    before = [Node("neg", Kind.FLOAT, [terms[negated]], block=node.block)]
-                    terms[negated] = before[0]
-                node.op, node.operands = "fma", terms
-                return [*before, node]
-    return [node]
+
+    def products(total: Node) -> list[list[Node]]:
+        """The pairs of factors that it is the sum of, if nothing else needs them."""
+        if uses[total] == 1 and total.block is node.block:
+            if total.op == "mul":
+                return [total.operands]
+            if regroups and total.op == "fma" and (others := products(total.operands[2])):
+                return [*others, total.operands[:2]]
+        return []
+
+    def add(op: str, *operands: Node) -> Node:
+        made.append(replace(node, op=op, operands=[*operands]))
+        return made[-1]
+
+    made: list[Node] = []
+    for at in (1, 0) if node.kind is Kind.FLOAT and node.op in ("add", "sub") else ():
+        if pairs := products(node.operands[at]):
+            total, is_difference = node.operands[1 - at], node.op == "sub"
+            total = add("neg", total) if is_difference and not at else total
+            for a, b in pairs:
+                total = add("fma", add("neg", a) if is_difference and at else a, b, total)
+            node.op, node.operands = "fma", made.pop().operands
+            break
+    return [*made, node]

@@ -37,6 +37,10 @@ class DeviceNotFoundError(DeviceError, ValueError):
     """No device has the given id."""
 
 
+class FileError(GpuLabError, OSError):
+    """A file cannot be read or written."""
+
+
 class KernelError(GpuLabError):
     """A kernel went wrong while it ran."""
 

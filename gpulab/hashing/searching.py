@@ -6,10 +6,8 @@ from dataclasses import asdict, dataclass, field
 from functools import partial
 from typing import Any
 
-from tqdm import tqdm
-
 from gpulab.backends.contract import Device
-from gpulab.errors import ArgumentError, ArgumentTypeError, GpuLabError, SearchInterrupted
+from gpulab.errors import ArgumentError, GpuLabError, SearchInterrupted
 from gpulab.hashing.algorithms import algorithm_named
 from gpulab.hashing.headers import Header, as_header
 from gpulab.hashing.parsing import NONCES, integer
@@ -19,6 +17,7 @@ from gpulab.tables import Tabular
 from gpulab.tasks.choosing import Choice, for_python
 from gpulab.tasks.cluster import Team
 from gpulab.tasks.local import Local
+from gpulab.tasks.progress import Progress
 from gpulab.tasks.sharing import Piece, Race
 
 
@@ -83,46 +82,32 @@ def search(
     start, stop = integer("start", start, NONCES), integer("stop", stop, NONCES)
     if start > stop:
         raise ArgumentError(f"start is {start:,}, which is past stop, {stop:,}.")
-    job, race, bar = _Job(hasher.name, header, target), None, None
+    job, race = _Job(hasher.name, header, target), None
 
     def report() -> None:
-        nonlocal bar
         assert race
-        if callable(progress):
-            progress(race.position - start + (race.position == race.limit and race.hit is not None))
-        elif bar is not None:
-            bar.update(race.position - start - bar.n)
-        elif progress and time.perf_counter() - began > 0.3:
-            bar = _bar(names(), race.position - start, stop - start)
+        bar.reach(race.position - start + (race.position == race.limit and race.hit is not None))
 
     def names() -> str:
         assert race
         return ", ".join(dict.fromkeys([*(worker.name for worker in first_team), *race.shares]))
 
     try:
-        team = job.here(device) if cluster is None else Team(cluster, job.on, _one_id(device))
+        team = job.here(device) if cluster is None else Team(cluster, job.on, device)
         first_team, race = team(), Race(start, stop, team, longest_piece(target))
         began = time.perf_counter()
-        race.run(report)
+        with Progress(progress, stop - start, "H", names) as bar:
+            race.run(report)
     except KeyboardInterrupt:
         raise SearchInterrupted(race.position if race else start) from None
     except GpuLabError as error:
         if race and race.position > start:
             error.add_note(f"Nothing passed so far. Resume with start={race.position}.")
         raise
-    finally:
-        if bar is not None:
-            bar.close()
     seconds, is_found = time.perf_counter() - began, race.hit is not None
     nonce, found = (race.position, f"{race.hit:064x}") if is_found else (None, None)
     attempts = race.position - start + is_found
     return Found(nonce, found, attempts, seconds, attempts / seconds, names(), dict(race.shares))
-
-
-def _one_id(device: Choice) -> str | None:
-    if not (device is None or isinstance(device, str)):
-        raise ArgumentTypeError("With a cluster, device is an id that every worker has, or None.")
-    return device
 
 
 @dataclass
@@ -150,7 +135,3 @@ class _Job:
         return [
             Local(each.device, each.pace, partial(self._attempt, each)) for each in scanners
         ].copy
-
-
-def _bar(name: str, done: int, total: int) -> Any:
-    return tqdm(desc=name[:60], initial=done, total=total, unit="H", unit_scale=True, leave=False)

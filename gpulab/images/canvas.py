@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gpulab.backends.arrays import Placed
 from gpulab.backends.contract import Device, Launch, Queue
 from gpulab.compiler.targets.pixels import ADDRESS, FRAMES, HEIGHT, WIDTH
 from gpulab.images.formula import TIME, TIME_STEP, TOP, WHOLE_HEIGHT, Formula
@@ -32,9 +33,9 @@ class Canvas:
         width, height = size[0], len(rows)
         self.queue, self.size = queue, (width, height)
         self._formula, self._device, self._kernel = formula, device, formula.kernel_for(device)
-        self._buffer = queue.allocate(4 * width * height * frames)
+        self.buffer = queue.allocate(4 * width * height * frames)
         self._arguments: list[Any] = [scalar() for scalar in formula.argument_types]
-        leading = {ADDRESS: self._buffer.address, WIDTH: width, HEIGHT: height}
+        leading = {ADDRESS: self.buffer.address, WIDTH: width, HEIGHT: height}
         leading |= {TOP: rows.start, WHOLE_HEIGHT: size[1]}
         for position, value in leading.items():
             self._arguments[position].value = value
@@ -45,16 +46,32 @@ class Canvas:
         """A launch that draws only the first `count` frames."""
         arguments = list(self._arguments)
         arguments[FRAMES] = type(arguments[FRAMES])(count)
-        grid = self._kernel.grid(self._device, *self.size, count)
+        grid = self._kernel.grid(self._device.compute_units, *self.size, count)
         return self.queue.bind(self._kernel.code, arguments, grid)
 
     def set(self, mouse: Mouse, values: Mapping[str, Any]) -> None:
-        flat = self._formula.argument_values(mouse, values)
+        """Arrays that are elsewhere are copied to the device, and kept until the next call."""
+        self._values = self._formula.with_arrays_on(self._device, self.queue, values)
+        flat = self._formula.argument_values(mouse, self._values)
         for argument, value in zip(self._arguments[WHOLE_HEIGHT + 1 :], flat, strict=True):
             argument.value = value
+
+    def point(self, x: float, y: float) -> None:
+        """Move the mouse alone."""
+        self._arguments[WHOLE_HEIGHT + 1].value, self._arguments[WHOLE_HEIGHT + 2].value = x, y
+
+    @property
+    def is_usable(self) -> bool:
+        """Until its device closes."""
+        return self._device._queue is self.queue
+
+    def as_array(self, dtype: np.dtype[Any]) -> Placed:
+        """The first frame where it is, with a word for each pixel."""
+        (width, height), buffer = self.size, self.buffer
+        return Placed(self._device, buffer.address, (height, width), (4 * width, 4), dtype, buffer)
 
     def read_last(self) -> NDArray[np.uint8]:
         """The last frame's pixels, as (height, width, 4). The next draw may change them."""
         width, height = self.size
-        start = self._buffer.nbytes - 4 * width * height
-        return self.queue.read(self._buffer, start).reshape(height, width, 4)
+        start = self.buffer.nbytes - 4 * width * height
+        return self.queue.read(self.buffer, start).reshape(height, width, 4)

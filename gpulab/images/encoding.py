@@ -4,6 +4,7 @@ import io
 
 import numpy as np
 import simplejpeg
+from numpy.typing import NDArray
 from PIL import Image
 
 from gpulab.images.sources import Frame
@@ -13,23 +14,24 @@ _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _JPEG_LAYOUTS = {1: "GRAY", 3: "RGB", 4: "RGBX"}
 
 
-def _image(frame: Frame, mode: str) -> Image.Image:
-    return Image.frombuffer(mode, frame.pixels.shape[1::-1], frame.pixels, "raw", mode, 0, 1)
+def as_image(pixels: NDArray[np.uint8], mode: str) -> Image.Image:
+    return Image.frombuffer(mode, pixels.shape[1::-1], pixels, "raw", mode, 0, 1)
+
+
+def opaque(frame: Frame) -> NDArray[np.uint8]:
+    """Its pixels, over the backdrop."""
+    if frame.channels < 4 or frame.pixels[..., 3].min() == 255:
+        return frame.pixels
+    image = as_image(frame.pixels, "RGBA")
+    return np.asarray(Image.alpha_composite(Image.new("RGBA", image.size, BACKDROP), image))
 
 
 def to_jpeg(frame: Frame, quality: int, shrink: int = 1) -> bytes:
     """`shrink` divides both sides."""
-    pixels = frame.pixels
-    see_through = frame.channels == 4 and pixels[..., 3].min() < 255
-    if see_through or shrink > 1:
-        depth = pixels.shape[2]
-        image = _image(frame, "RGBX" if depth == 4 and not see_through else _MODES[depth])
-        image = image.reduce(shrink)
-        if see_through:
-            backdrop = Image.new("RGB", image.size, BACKDROP)
-            backdrop.paste(image, mask=image)
-            image = backdrop
-        pixels = np.atleast_3d(np.asarray(image))
+    pixels = opaque(frame)
+    if shrink > 1:
+        image = as_image(pixels, "RGBX" if pixels.shape[2] == 4 else _MODES[pixels.shape[2]])
+        pixels = np.atleast_3d(np.asarray(image.reduce(shrink)))
     sampling = "Gray" if frame.channels == 1 else "420"
     encoded: bytes = simplejpeg.encode_jpeg(
         pixels, quality, _JPEG_LAYOUTS[pixels.shape[2]], sampling, fastdct=True
@@ -38,7 +40,7 @@ def to_jpeg(frame: Frame, quality: int, shrink: int = 1) -> bytes:
 
 
 def to_png(frame: Frame) -> bytes:
-    image = _image(frame, _MODES[frame.pixels.shape[2]])
+    image = as_image(frame.pixels, _MODES[frame.pixels.shape[2]])
     if frame.channels < frame.pixels.shape[2]:
         image = image.getchannel(0) if frame.channels == 1 else image.convert("RGB")
     encoded = io.BytesIO()

@@ -7,6 +7,7 @@ import inspect
 import math
 import numbers
 import typing
+import warnings
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
@@ -14,6 +15,8 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 
 from gpulab.errors import ArgumentError, ArgumentTypeError
+from gpulab.images.arrays import is_array, place
+from gpulab.images.views import View
 
 LARGEST_SIDE = 16_384
 LARGEST_FLOAT = float(np.finfo(np.float32).max)
@@ -55,7 +58,7 @@ class Mouse(tuple[Any, Any]):
         return mouse
 
     def __getnewargs__(self) -> tuple[Any, ...]:
-        return tuple(self)
+        return *self, self.pressed
 
     @property
     def x(self) -> Any:
@@ -108,7 +111,10 @@ def check_mouse(mouse: Any, size: tuple[int, int]) -> Mouse:
 
 @dataclass(frozen=True)
 class Control:
-    """A parameter that the user sets. Its kind is float, int, bool, choice, color or tuple."""
+    """A parameter that the user sets.
+
+    Its kind is float, int, bool, choice, color, tuple, view or array.
+    """
 
     name: str
     kind: str
@@ -131,6 +137,14 @@ class Control:
                 return bool(value)
             case "choice":
                 return self._check_choice(value)
+            case "array":
+                return place(name, value)
+            case "view":
+                parts = _components(name, value, 3, "a View(x, y, span)")
+                view = View(*(real_number(name, part) for part in parts))
+                if view.span <= 0:
+                    raise ArgumentError(f"{name}'s span is {view.span}; it must be above 0.")
+                return view
         count = 3 if self.kind == "color" else len(self.default)
         parts = _components(name, value, count, f"a tuple of {count} numbers")
         return tuple(real_number(name, part) for part in parts)
@@ -169,6 +183,8 @@ class Control:
 
 def control_for(parameter: inspect.Parameter) -> Control:
     name, default, annotation = parameter.name, parameter.default, parameter.annotation
+    if default is None or is_array(default) or annotation is np.ndarray:
+        return Control(name, "array", None if default is parameter.empty else default)
     notes: list[Any] = []
     if typing.get_origin(annotation) is Annotated:
         annotation, *notes = typing.get_args(annotation)
@@ -187,12 +203,15 @@ def control_for(parameter: inspect.Parameter) -> Control:
     elif isinstance(default, numbers.Real):
         kind = "int" if isinstance(default, numbers.Integral) else "float"
         control = Control(name, kind, default, slider)
+    elif isinstance(default, View):
+        control = Control(name, "view", default)
     elif isinstance(default, tuple) and 0 < len(default) <= MOST_COMPONENTS:
         control = Control(name, "tuple", default, slider)
     else:
         raise ArgumentTypeError(
             f"{name}={default!r} cannot become a control. Use a number, True or False, a tuple "
-            f"of up to {MOST_COMPONENTS} numbers, or a choice: {name}: Literal['a', 'b'] = 'a'."
+            f"of up to {MOST_COMPONENTS} numbers, an array, or a choice: "
+            f"{name}: Literal['a', 'b'] = 'a'."
         )
     return Control(name, control.kind, control.check(default), slider, control.options)
 
@@ -205,10 +224,10 @@ def read_controls(signature: inspect.Signature, supplied: Collection[str]) -> di
             raise ArgumentTypeError(f"{name} is the picture's. For a control, choose another name.")
         if name in supplied:
             continue
-        if parameter.default is parameter.empty:
+        if parameter.default is parameter.empty and parameter.annotation is not np.ndarray:
             raise ArgumentTypeError(
-                f"Parameter {name} needs a default, such as {name}=1.0, to become a control. "
-                f"gpulab itself supplies {', '.join(supplied)}."
+                f"Parameter {name} needs a default, such as {name}=1.0, to become a control, "
+                f"or {name}=None for an array. gpulab itself supplies {', '.join(supplied)}."
             )
         controls[name] = control_for(parameter)
     return controls
@@ -221,15 +240,26 @@ def signature_of(function: Callable[..., Any]) -> inspect.Signature:
         raise ArgumentTypeError(f"The parameters of {function!r} cannot be read: {error}") from None
 
 
-def check_values(controls: Mapping[str, Control], given: Mapping[str, Any]) -> dict[str, Any]:
-    """A checked value for every control: the given one, or else its default."""
+def check_values(
+    controls: Mapping[str, Control], given: Mapping[str, Any], size: tuple[int, int] | None = None
+) -> dict[str, Any]:
+    """A checked value for every control: the given one, or else its default.
+
+    With the picture's `size`, it warns of a view that is too deep for float32.
+    """
     for name in given.keys() - controls.keys():
         close = difflib.get_close_matches(name, controls, 1)
         hint = f"Did you mean {close[0]}?" if close else f"It has: {', '.join(controls) or 'none'}."
         if name in ("width", "height"):
             hint = "Give size=(width, height)."
         raise ArgumentTypeError(f"There is no control named {name}. {hint}")
-    return {
-        name: control.check(given[name]) if name in given else control.default
+    values = {
+        name: control.check(given.get(name, control.default))
+        if name in given or control.kind == "array"
+        else control.default
         for name, control in controls.items()
     }
+    for value in values.values():
+        if size and isinstance(value, View) and (shortfall := value.shortfall(size)):
+            warnings.warn(shortfall, stacklevel=3)
+    return values

@@ -1,65 +1,42 @@
 """`@shader`: a per-pixel function that renders, benchmarks and plays on any device."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Mapping
-from types import FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpulab.backends import discovery
 from gpulab.backends.contract import Device
-from gpulab.errors import ArgumentTypeError
+from gpulab.images.animations import Animation
 from gpulab.images.benchmark import Benchmark, run_benchmark
 from gpulab.images.canvas import Canvas
-from gpulab.images.formula import Formula
-from gpulab.images.parameters import (
-    check_mouse,
-    check_size,
-    check_values,
-    read_controls,
-    real_number,
-    signature_of,
-)
+from gpulab.images.formula import Formulas
+from gpulab.images.parameters import check_mouse, check_size, check_values, real_number
+from gpulab.images.sources import ShaderSource
 from gpulab.tasks.bands import Bands
 from gpulab.tasks.choosing import Choice, for_python
 
-if TYPE_CHECKING:
-    from gpulab.widgets.view import LiveView
-
-SUPPLIED = ("x", "y", "t", "width", "height", "mouse")
 CLASSIC_SIZE = (960, 960)
 
 
-class Shader:
+class Shader(Animation):
     """A compiled per-pixel function. Calling it runs the plain Python, for one pixel."""
 
-    __name__: str
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        function = getattr(function, "py_func", function)
-        if not isinstance(function, FunctionType):
-            raise ArgumentTypeError(f"A shader is made from a plain function, not {function!r}.")
-        functools.update_wrapper(self, function)
-        self.py_func = function
-        self.controls = read_controls(signature_of(function), SUPPLIED)
-        self._formula: Formula | None = None
+    def __init__(
+        self, function: Callable[..., Any], fastmath: bool = False, speed: float = 1.0
+    ) -> None:
+        super().__init__(speed)
+        formulas = Formulas(function, fastmath)
+        functools.update_wrapper(self, formulas.function)
+        self.formulas, self.py_func, self.controls = formulas, formulas.function, formulas.controls
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         return self.py_func(*arguments, **keywords)
 
-    def __repr__(self) -> str:
-        defaults = (f"{name}={control.default!r}" for name, control in self.controls.items())
-        return f"<Shader {self.__name__}({', '.join(defaults)})>"
-
-    def formula(self) -> Formula:
-        """The function as traced, afresh if a helper or global that it reads has changed."""
-        if self._formula is None or self._formula.is_stale():
-            self._formula = Formula(self.py_func, self.controls)
-        return self._formula
+    def source(self, values: Mapping[str, Any], is_live: bool = False) -> ShaderSource:
+        return ShaderSource(self.formulas.of(values))
 
     def render(
         self,
@@ -78,9 +55,9 @@ class Shader:
         With a list of devices, or "all", they share the rows.
         """
         t, size = real_number("t", t), check_size(size, self.controls)
-        values = check_values(self.controls, {**(controls or {}), **values})
+        values = check_values(self.controls, {**(controls or {}), **values}, size)
         pointer, devices = check_mouse(mouse, size), for_python(device, "shaders")
-        formula = self.formula()
+        formula = self.formulas.of(values)
         for each in devices:
             formula.kernel_for(each)
 
@@ -119,19 +96,22 @@ class Shader:
         """
         size = check_size(size, self.controls)
         values = check_values(self.controls, {**(controls or {}), **values})
-        return run_benchmark(self.formula(), discovery.device(device), size, values, frames, mode)
-
-    def live(self, /, **options: Any) -> LiveView:
-        """A widget that plays this shader under its controls. See `gpulab.live` for the options."""
-        from gpulab.widgets.view import live
-
-        return live(self, **options)
+        formula = self.formulas.of(values)
+        return run_benchmark(formula, discovery.device(device), size, values, frames, mode)
 
 
-def shader(function: Callable[..., Any]) -> Shader:
+@overload
+def shader(function: Callable[..., Any], *, fastmath: bool = ..., speed: float = ...) -> Shader: ...
+@overload
+def shader(
+    *, fastmath: bool = ..., speed: float = ...
+) -> Callable[[Callable[..., Any]], Shader]: ...
+def shader(function: Any = ..., *, fastmath: bool = False, speed: float = 1.0) -> Any:
     """Make a shader from a function that gives one pixel's grey, RGB or RGBA in 0..1.
 
     It asks by name for what it needs of `x`, `y`, `t`, `width`, `height` and `mouse`. Every other
-    parameter needs a default, and becomes a control.
+    parameter needs a default, and becomes a control. `fastmath` gives up the last bits of divisions
+    and of `math`, for speed. `speed` is how far `t` moves in a second of playing.
     """
-    return Shader(function)
+    make = functools.partial(Shader, fastmath=fastmath, speed=speed)
+    return make if function is ... else make(function)

@@ -17,8 +17,8 @@ from gpulab.backends.arrays import Placed
 from gpulab.backends.contract import Device
 from gpulab.errors import ArgumentError, ArgumentTypeError
 from gpulab.images.canvas import Canvas
+from gpulab.images.formula import Formula
 from gpulab.images.parameters import Control, Mouse, check_size, control_for, signature_of
-from gpulab.images.shaders import Shader
 from gpulab.images.stopwatch import Stopwatch
 
 
@@ -40,6 +40,7 @@ class Frame:
     device: str
     draw_seconds: float
     copy_seconds: float
+    reached: float | None = None  # its time, if a simulation has not caught up with the request
 
 
 class Source(ABC):
@@ -47,9 +48,13 @@ class Source(ABC):
     controls: Mapping[str, Control]
     stage: str  # what the readout calls the drawing
     takes: set[str]  # which of "size", "device" and "mouse" change its frames
+    has_state = False
 
     @abstractmethod
     def draw(self, request: Request) -> Frame: ...
+
+    def compile_for(self, device: Device) -> None:  # noqa: B027
+        """Ahead of the first draw there."""
 
     def release(self) -> None:  # noqa: B027
         """Give up any memory. The next draw takes it again."""
@@ -61,14 +66,17 @@ class Source(ABC):
 class ShaderSource(Source):
     stage = "kernel"
 
-    def __init__(self, shader: Shader) -> None:
-        self.name, self.controls, self._formula = shader.__name__, shader.controls, shader.formula()
-        self.takes = {"size", "device"} | {"mouse"} & set(inspect.signature(shader).parameters)
+    def __init__(self, formula: Formula) -> None:
+        self.name, self.controls, self._formula = formula.name, formula.controls, formula
+        self.takes = {"size", "device"} | {"mouse"} & {*formula.wanted}
         self._tools: tuple[Canvas, Stopwatch] | None = None
+
+    def compile_for(self, device: Device) -> None:
+        self._formula.kernel_for(device)
 
     def draw(self, request: Request) -> Frame:
         device, tools = request.device, self._tools
-        self._formula.kernel_for(device)
+        self.compile_for(device)
         with device.use() as queue:
             if not (tools and tools[0].queue is queue and tools[0].size == request.size):
                 tools = Canvas(self._formula, device, queue, request.size), Stopwatch(device, queue)
@@ -113,8 +121,9 @@ class FunctionSource(Source):
                 raise ArgumentTypeError(
                     f"{self.name}'s parameter {parameter.name} needs a default."
                 )
-            with suppress(ArgumentTypeError):  # such as an array: it keeps its default
-                self.controls[parameter.name] = control_for(parameter)
+            with suppress(ArgumentTypeError):  # anything else keeps its default
+                if (control := control_for(parameter)).kind != "array":
+                    self.controls[parameter.name] = control
         self.takes = {"mouse" if name == "mouse" else "size" for name in self._supplied}
 
     def _call(self, request: Request) -> Any:

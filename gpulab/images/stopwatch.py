@@ -1,5 +1,6 @@
 """Measures the time that a device spends on one launch, without the time to queue it."""
 
+from collections.abc import Callable
 from functools import cache
 from types import FunctionType
 from typing import cast
@@ -18,7 +19,7 @@ def _dawdle(t: float) -> float:
 
 @cache
 def _dawdling() -> Formula:
-    return Formula(cast(FunctionType, _dawdle), {})
+    return Formula(cast(FunctionType, _dawdle), {}, {})
 
 
 class Stopwatch:
@@ -31,10 +32,13 @@ class Stopwatch:
         self._lead_in = Canvas(_dawdling(), device, queue, (1, 1)) if queue.runs_ahead else None
 
     def draw(self, canvas: Canvas, t: float) -> float:
-        """Draw, wait, and give the device's seconds."""
         canvas.time.value = t
+        return self.time(canvas.launch.start)
+
+    def time(self, start: Callable[[], None]) -> float:
+        """Start a launch, wait, and give the device's seconds."""
         if self._lead_in:
             self._lead_in.launch.start()
         first = self._queue.mark()
-        canvas.launch.start()
+        start()
         return self._queue.seconds_between(first, self._queue.mark())

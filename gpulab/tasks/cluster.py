@@ -24,7 +24,7 @@ def _offer(device: str | None) -> tuple[str, list[tuple[str, str]]]:
     """On a worker: its host, and the ids and chips of the devices it may use, the best first."""
     choice = device or (None if discovery.is_chosen() else choosing.ALL)
     return socket.gethostname(), [
-        (each.id, each.chip) for each in choosing.for_python(choice, "a search")
+        (each.id, each.chip) for each in choosing.for_python(choice, "kernels written in Python")
     ]
 
 
@@ -89,7 +89,11 @@ class _Remote(Worker):
 class Team:
     """Call it for the workers that are there now."""
 
-    def __init__(self, client: Any, prepare: Prepare, device: str | None) -> None:
+    def __init__(self, client: Any, prepare: Prepare, device: choosing.Choice) -> None:
+        if not (device is None or isinstance(device, str)):
+            raise ArgumentTypeError(
+                "With a cluster, device is an id that every worker has, or None."
+            )
         if (
             not all(hasattr(client, name) for name in ("submit", "run", "nthreads"))
             or client.asynchronous
@@ -102,7 +106,7 @@ class Team:
         self._choosing = threading.Lock()
         self._refusals: list[Exception] = []
         self._called, self._manned = 0.0, time.monotonic()
-        # Most come at once. The search begins without those that do not.
+        # Most come at once. The work begins without those that do not.
         invitations, deadline = self._call_the_roll(), time.monotonic() + GATHERING_SECONDS
         for thread in invitations:
             thread.join(max(deadline - time.monotonic(), 0))

@@ -10,6 +10,7 @@ from PIL import ImageColor
 
 from gpulab.backends.discovery import python_devices
 from gpulab.images.parameters import Control
+from gpulab.widgets.viewport import Viewport
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,8 @@ def make_input(control: Control, value: Any) -> Input:
             )
         case "color":
             return _color_picker(name, value)
+        case "view":
+            return _single(Viewport(control, value))
         case "tuple":
             sliders = [_slider(control, part, f"{name}[{at}]") for at, part in enumerate(value)]
             widgets = [slider.widget for slider in sliders]

@@ -182,6 +182,12 @@ class Player:
             slowest = max(links, key=lambda link: link.wire_seconds(1))
             wire = slowest.wire_seconds(len(picture))
             self._quality.adapt(wire, now)
+            if frame.reached is not None and self.request.t == request.t:
+                request = replace(request, t=frame.reached)
+                if self.playing:
+                    self.request = replace(self.request, t=frame.reached)
+                else:
+                    self._owed = "frame"
             # Keep the beat, but never rush to catch up.
             interval = max(link.interval(len(picture)) for link in links)
             self._due, self._sent_at = max(self._due, began - interval / 2) + interval, now

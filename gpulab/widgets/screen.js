@@ -82,7 +82,7 @@ class Screen {
     this.inView = this.visible = this.settled = false;
     this.arrivals = []; // not yet reported
     this.waiting = []; // oldest first; each gets a bitmap once it is decoded
-    this.decoding = this.paintsWithSpare = this.animation = this.decodeSeconds = 0;
+    this.decoding = this.paintsWithSpare = this.animation = this.decodeSeconds = this.wheel = 0;
     this.pieces = [];
     this.paintTimes = [];
     this.reportedAt = this.shownAt = -Infinity;
@@ -111,7 +111,30 @@ class Screen {
     this.readout.painted.textContent = `lossless: ${Math.round((100 * offset) / total)}%`;
     if (!last) return null;
     const whole = new Blob(this.pieces.splice(0));
-    return whole.size === total ? whole : null; // some may have been lost
+    this.exact = whole.size === total ? whole : null; // some may have been lost
+    if (this.exact && this.snapshot) this.download();
+    return this.exact;
+  }
+
+  // Only a paused view gets the exact frame, so a playing one pauses for a moment.
+  takeSnapshot() {
+    this.snapshot ??= { resumes: this.playing() };
+    if (this.settled && this.exact) this.download();
+    else this.model.send({ playing: false });
+  }
+
+  download() {
+    const link = document.createElement("a");
+    link.href = URL.createObjectURL(this.exact);
+    link.download = `${this.setup.name}.png`;
+    link.click();
+    setTimeout(() => URL.revokeObjectURL(link.href), 10_000);
+    if (this.snapshot.resumes) this.model.send({ playing: true });
+    this.snapshot = null;
+  }
+
+  playing() {
+    return Boolean(this.canvas.closest(".gpulab-live").querySelector(".gpulab-buttons .mod-active"));
   }
 
   async showPoster(picture) {
@@ -156,8 +179,7 @@ class Screen {
       if (this.paintsWithSpare > DRAIN_AFTER) this.dropOne();
       this.paint(this.waiting.shift(), now);
     }
-    if (this.pointer) this.model.send({ pointer: this.pointer });
-    this.pointer = null;
+    this.sendPointer();
     if (this.arrivals.length && now - this.reportedAt >= this.setup.reportSeconds) this.report();
     if (this.waiting.length || this.arrivals.length) this.schedule();
   }
@@ -225,8 +247,20 @@ class Screen {
     const across = (event.clientX - box.left) / box.width;
     const down = (event.clientY - box.top) / box.height;
     if (event.type === "pointerdown") this.canvas.setPointerCapture(event.pointerId);
+    if (event.type === "wheel") {
+      event.preventDefault();
+      const pixels = event.deltaY * [1, 32, 320][event.deltaMode];
+      this.wheel += event.ctrlKey ? 4 * pixels : pixels; // a pinch comes in small steps
+    }
     this.pointer = [across, down, Boolean(event.buttons & 1)];
+    if (event.type === "pointerdown") this.sendPointer(); // a drag must begin where it began
     this.schedule();
+  }
+
+  sendPointer() {
+    if (this.pointer) this.model.send({ pointer: this.pointer, wheel: this.wheel });
+    this.pointer = null;
+    this.wheel = 0;
   }
 }
 
@@ -234,7 +268,7 @@ function render({ model, el }) {
   const screen = new Screen(model, el);
   const listening = new AbortController();
   const listen = (target, type, handler) => {
-    target.addEventListener(type, handler, { signal: listening.signal });
+    target.addEventListener(type, handler, { signal: listening.signal, passive: false });
   };
   const receive = (frame, buffers) => screen.receive(frame, buffers ?? []);
   const showError = () => {
@@ -251,7 +285,15 @@ function render({ model, el }) {
   watcher.observe(screen.canvas);
   listen(document, "visibilitychange", () => screen.see());
   listen(window, "pagehide", () => screen.see(false));
-  if (screen.setup.mouse) {
+  listen(document, "click", ({ target }) => {
+    const view = target.closest?.(".gpulab-snapshot")?.closest(".gpulab-live");
+    if (view?.contains(el)) screen.takeSnapshot();
+  });
+  if (screen.setup.zooms) {
+    screen.canvas.classList.add("gpulab-movable");
+    listen(screen.canvas, "wheel", (event) => screen.point(event));
+  }
+  if (screen.setup.mouse || screen.setup.zooms) {
     screen.canvas.classList.add("gpulab-pointable");
     for (const type of ["pointerdown", "pointermove", "pointerup"]) {
       listen(screen.canvas, type, (event) => screen.point(event));

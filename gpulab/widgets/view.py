@@ -12,16 +12,16 @@ from IPython.display import DisplayHandle, display
 from gpulab.backends import discovery
 from gpulab.backends.contract import Device
 from gpulab.errors import ArgumentError
+from gpulab.images.animations import SCREEN_SIZE, Animation
 from gpulab.images.parameters import Mouse, check_mouse, check_size, check_values, real_number
-from gpulab.images.shaders import Shader
-from gpulab.images.sources import FunctionSource, Request, ShaderSource, Source
+from gpulab.images.sources import FunctionSource, Request, Source
 from gpulab.widgets import host
 from gpulab.widgets.controls import device_options, make_input
 from gpulab.widgets.link import FASTEST_FRAME, REPORT_SECONDS
 from gpulab.widgets.player import Listener, Player, still_picture
+from gpulab.widgets.viewport import Viewport
 
-DEFAULT_SIZE = (960, 540)
-SIZES = {(480, 270), (640, 640), DEFAULT_SIZE, (960, 960), (1920, 1080), (3840, 2160)}
+SIZES = {(480, 270), (640, 640), SCREEN_SIZE, (960, 960), (1920, 1080), (3840, 2160)}
 
 
 class Screen(anywidget.AnyWidget):
@@ -36,7 +36,7 @@ class Screen(anywidget.AnyWidget):
 class LiveView(ipywidgets.HBox):  # type: ignore[misc]
     """Made by `gpulab.live`. `controls` maps each parameter's name to its widget."""
 
-    def __init__(self, source: Source, request: Request, playing: bool) -> None:
+    def __init__(self, source: Source, request: Request, playing: bool, speed: float) -> None:
         self._source = source
         try:  # before any widget exists, so that a mistake raises in the cell and leaves nothing
             first = source.draw(request)
@@ -47,16 +47,24 @@ class LiveView(ipywidgets.HBox):  # type: ignore[misc]
         setup = {
             "size": first.pixels.shape[1::-1],
             "stage": source.stage,
+            "name": source.name,
             "mouse": "mouse" in source.takes,
+            "zooms": any(each.kind == "view" for each in source.controls.values()),
             "reportSeconds": REPORT_SECONDS,
         }
         self.screen = Screen(setup=setup, poster=self._still)
         self._player = Player(source, request, Listener(self.screen.send, self._fail, self._keep))
         self._pointer: tuple[float, float, bool] | None = None
-        self._inputs = {n: make_input(c, request.values[n]) for n, c in source.controls.items()}
+        self._inputs = {
+            name: make_input(control, request.values[name])
+            for name, control in source.controls.items()
+            if control.kind != "array"
+        }
         self.controls = {name: each.widget for name, each in self._inputs.items()}
+        self._viewports = [each for each in self.controls.values() if isinstance(each, Viewport)]
+        self._fit_viewports(setup["size"])
         own = ipywidgets.VBox([*self.controls.values()]).add_class("gpulab-controls")
-        panel = ipywidgets.VBox([own, *self._make_transport(request)])
+        panel = ipywidgets.VBox([own, *self._make_transport(request, speed)])
         super().__init__([self.screen, panel])
         self.add_class("gpulab-live")
         panel.add_class("gpulab-panel")
@@ -67,16 +75,24 @@ class LiveView(ipywidgets.HBox):  # type: ignore[misc]
         host.adopt(self)
         self._play_button.value = playing
 
-    def _make_transport(self, request: Request) -> list[Any]:
+    def _make_transport(self, request: Request, speed: float) -> list[Any]:
         self._play_button = ipywidgets.ToggleButton(description="Play", icon="play")
         self._play_button.observe(self._on_play, "value")
         step = ipywidgets.Button(description="Step", icon="step-forward")
         step.on_click(lambda _: self.step())
+        snapshot = ipywidgets.Button(icon="camera", tooltip="Download this frame as a PNG")
+        buttons = [self._play_button, step, snapshot.add_class("gpulab-snapshot")]
+        if self._source.has_state:
+            buttons.insert(2, ipywidgets.Button(icon="fast-backward", tooltip="Start again"))
+            buttons[2].add_class("gpulab-restart").on_click(lambda _: self._change(t=0.0))
         self.speed = ipywidgets.FloatLogSlider(
             1, min=-1.5, max=1.5, step=0.05, description="play speed"
         )
-        self.speed.observe(lambda change: setattr(self._player, "speed", change.new), "value")
-        rows = [ipywidgets.HBox([self._play_button, step]).add_class("gpulab-buttons"), self.speed]
+        self._player.speed = speed
+        self.speed.observe(
+            lambda change: setattr(self._player, "speed", speed * change.new), "value"
+        )
+        rows = [ipywidgets.HBox(buttons).add_class("gpulab-buttons"), self.speed]
         options = {
             "size": [("{} × {}".format(*size), size) for size in sorted(SIZES | {request.size})],
             "device": device_options(),
@@ -118,7 +134,7 @@ class LiveView(ipywidgets.HBox):  # type: ignore[misc]
     def step(self) -> None:
         """Pause, and move on by one frame."""
         self.pause()
-        self.t += self.speed.value * FASTEST_FRAME
+        self.t += self._player.speed * FASTEST_FRAME
 
     def close(self) -> None:
         """Stop for good, and take the widget off the page."""
@@ -140,11 +156,19 @@ class LiveView(ipywidgets.HBox):  # type: ignore[misc]
         return Mouse(x, y, pressed)
 
     def _on_control(self, change: Any) -> None:
-        self._change(values={name: each.read() for name, each in self._inputs.items()})
+        values = {name: each.read() for name, each in self._inputs.items()}
+        self._change(values={**self._player.request.values, **values})
+
+    def _fit_viewports(self, size: Any) -> None:
+        for viewport in self._viewports:
+            viewport.size = size
 
     def _on_menu(self, change: Any) -> None:
         if change.owner is self.menus.get("size"):
-            self._change(size=change.new, mouse=self._mouse(change.new))
+            self._fit_viewports(change.new)
+            # A simulation of another size starts again.
+            again = {"t": 0.0} if self._source.has_state else {}
+            self._change(size=change.new, mouse=self._mouse(change.new), **again)
         else:
             self._change(device=discovery.device(change.new))
 
@@ -159,7 +183,12 @@ class LiveView(ipywidgets.HBox):  # type: ignore[misc]
         host.stay_busy()
         if "pointer" in message:
             self._pointer = message["pointer"]
-            self._change(mouse=self._mouse(self._player.request.size))
+            for viewport in self._viewports:
+                viewport.steer(*self._pointer, message.get("wheel", 0))
+            if "mouse" in self._source.takes:
+                self._change(mouse=self._mouse(self._player.request.size))
+        elif "playing" in message:
+            self._play_button.value = bool(message["playing"])
         else:
             self._player.hear(message)
 
@@ -192,7 +221,7 @@ class LiveView(ipywidgets.HBox):  # type: ignore[misc]
 
 
 def live(
-    source: Shader | Callable[..., Any],
+    source: Animation | Callable[..., Any],
     /,
     size: tuple[int, int] | None = None,
     *,
@@ -202,21 +231,24 @@ def live(
     controls: Mapping[str, Any] | None = None,
     **values: Any,
 ) -> LiveView:
-    """Play a shader, or any function that takes the time in seconds and returns an image.
+    """Play a shader, a simulation, or any function that takes the time in seconds and returns an image.
 
     Other keywords, and `controls`, give the controls' first values.
     """
-    frames = ShaderSource(source) if isinstance(source, Shader) else FunctionSource(source)
+    frames = source if isinstance(source, Animation) else FunctionSource(source)
+    values, speed = check_values(frames.controls, {**(controls or {}), **values}), 1.0
+    if isinstance(frames, Animation):
+        frames, speed = frames.source(values, is_live=True), frames.speed
     if device is not None and "device" not in frames.takes:
         raise ArgumentError(f"device= is for shaders. {frames.name} chooses where it runs.")
     if size is not None and "size" not in frames.takes:
         raise ArgumentError(f"size= has no effect: {frames.name} takes no width or height.")
-    size = check_size(DEFAULT_SIZE if size is None else size, frames.controls)
+    size = check_size(SCREEN_SIZE if size is None else size, frames.controls)
     request = Request(
         real_number("t", t),
         size,
         discovery.device(device if "device" in frames.takes else "cpu"),
         check_mouse(None, size),
-        check_values(frames.controls, {**(controls or {}), **values}),
+        values,
     )
-    return LiveView(frames, request, bool(playing))
+    return LiveView(frames, request, bool(playing), speed)

@@ -29,7 +29,7 @@ def test_gpu_and_cpu_draw_the_same_bytes(function):
 @pytest.mark.parametrize("function", [gpulab.wave, *CORPUS], ids=lambda each: each.__name__)
 def test_compiles_for_gpus_in_float32(function, architecture):
     cuda = pytest.importorskip("gpulab.compiler.targets.cuda")
-    formula = gpulab.shader(function).formula()
+    formula = gpulab.shader(function).formulas.of({})
     code = cuda.compile_pixels(formula.program, formula.argument_types, architecture).code
     assert code.cubin.startswith(b"\x7fELF")
     assert f".target {architecture}" in code.ptx

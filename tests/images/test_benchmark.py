@@ -28,7 +28,7 @@ def test_every_frame_is_drawn_whole_with_its_own_time(mode, frames, device, monk
             return launch
 
         def note():
-            pixels = canvas.queue.read(canvas._buffer).reshape(-1, 5 * 3, 4)[:count].astype(int)
+            pixels = canvas.queue.read(canvas.buffer).reshape(-1, 5 * 3, 4)[:count].astype(int)
             assert (pixels == pixels[:, :1]).all()
             drawn.extend(pixels[:, 0, 0] + 256 * pixels[:, 0, 1])
 

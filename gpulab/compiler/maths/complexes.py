@@ -8,7 +8,7 @@ import numpy as np
 
 from gpulab.compiler.maths import elementary
 from gpulab.compiler.maths.reals import Operator, Real, convert, kind_of, repeated_product, where
-from gpulab.compiler.program import Kind
+from gpulab.compiler.program import Kind, current_program
 
 
 def is_complex(value: Any) -> bool:
@@ -24,12 +24,16 @@ def _multiply(a: Any, b: Any) -> Complex:
         a, b = b, a
     if not is_complex(b):
         return Complex(a.real * b, a.imag * b)
+    if a is b:
+        return Complex(a.real * a.real - a.imag * a.imag, (a.real + a.real) * a.imag)
     return Complex(a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real)
 
 
 def _divide(a: Any, b: Any) -> Complex:
     if not is_complex(b):
         return Complex(a.real / b, a.imag / b)
+    if current_program().fastmath:
+        return _divide(_multiply(b.conjugate(), a), b.real * b.real + b.imag * b.imag)
     # Scaled first: the square of b's size would overflow float32 long before the quotient.
     scale = abs(b.real) + abs(b.imag)
     unit = Complex(b.real / scale, -b.imag / scale)

@@ -20,6 +20,7 @@ from gpulab.compiler.maths.reals import (
     clamp,
     common_kind,
     convert,
+    estimate,
     fma,
     maximum,
     minimum,
@@ -97,12 +98,12 @@ def _small_cos(r: Any) -> Any:
 
 def sin(x: Any) -> Any:
     half_turns, r = _split(x, math.pi)
-    return clamp(_small_sin(_negate_if_odd(half_turns, r)), -1.0, 1.0)
+    return estimate("sin", clamp(_small_sin(_negate_if_odd(half_turns, r)), -1.0, 1.0), x)
 
 
 def cos(x: Any) -> Any:
     half_turns, r = _split(x, math.pi)
-    return _negate_if_odd(half_turns, maximum(_small_cos(r), -1.0))
+    return estimate("cos", _negate_if_odd(half_turns, maximum(_small_cos(r), -1.0)), x)
 
 
 def tan(x: Any) -> Any:
@@ -126,7 +127,7 @@ def atan2(y: Any, x: Any) -> Any:
 
 
 def sqrt(x: Any) -> Any:
-    return apply("sqrt", x)
+    return estimate("sqrt", apply("sqrt", x), x)
 
 
 def hypot(*sides: Any) -> Any:
@@ -147,12 +148,13 @@ def _doubled_exp(doublings: Any, r: Any) -> Any:
 
 
 def exp(x: Any) -> Any:
-    return _doubled_exp(*_split(clamp(x, -127 * _LN2, 128 * _LN2), _LN2))
+    exact = _doubled_exp(*_split(clamp(x, -127 * _LN2, 128 * _LN2), _LN2))
+    return estimate("ex2", exact, x * (1 / _LN2))
 
 
 def exp2(x: Any) -> Any:
     doublings, fraction = _split(clamp(x, -127.0, 128.0), 1.0)
-    return _doubled_exp(doublings, fraction * _LN2)
+    return estimate("ex2", _doubled_exp(doublings, fraction * _LN2), x)
 
 
 def expm1(x: Any) -> Any:
@@ -168,7 +170,8 @@ def _logarithm(x: Any, base: float) -> Any:
     rest = fma(_LOG1P(f) * f, f, f) * (1 / math.log(base))
     result = fma(exponent - where(subnormal, 24.0, 0.0), math.log(2, base), rest)
     special = where(x == 0, -math.inf, where(x > 0, x, math.nan))
-    return where((x > 0) & (x < math.inf), result, special)
+    exact = where((x > 0) & (x < math.inf), result, special)
+    return estimate("lg2", exact, x, times=math.log(2, base))
 
 
 def log(x: Any, base: Any = None) -> Any:

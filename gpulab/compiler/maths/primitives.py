@@ -28,7 +28,7 @@ def widen(node: Node, kind: Kind, block: Block | None = None) -> Node:
     """Convert to a later kind, in `block` or at the end of the program."""
     if node.kind is kind:
         return node
-    if node.op == "to_int" and kind is Kind.FLOAT:
+    if node.op == "to_int" and node.data and kind is Kind.FLOAT:
         whole: Node = node.data  # `x - math.floor(x)` never needs the integer
         return whole
     return (block or current_program()).add(Node("convert", kind, [node], steady=node.steady))

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from gpulab.compiler.maths.primitives import constant, record, to_int, widen
-from gpulab.compiler.program import Block, Kind, Node, Untraceable
+from gpulab.compiler.program import Block, Kind, Node, Untraceable, current_program
 
 Operator = Callable[[Any, Any], Any]
 
@@ -52,10 +52,18 @@ def as_node(value: Any, kind: Kind, block: Block | None = None) -> Node:
     return widen(value.node, kind, block) if isinstance(value, Real) else constant(value, kind)
 
 
+def _is_one(node: Node) -> bool:
+    return bool(node.op == "constant" and node.data == 1)
+
+
 def apply(op: str, *values: Any, at_least: Kind = Kind.FLOAT, gives: Kind | None = None) -> Real:
     """Record `op` on the values, converted to their common kind."""
     kind = common_kind(*values, at_least=at_least)
     nodes = [as_node(value, kind) for value in values]
+    if op == "mul" and nodes[0].op != "constant" and _is_one(nodes[1]):
+        return Real(nodes[0])
+    if op == "mul" and nodes[1].op != "constant" and _is_one(nodes[0]):
+        return Real(nodes[1])
     return Real(record(op, kind if gives is None else gives, *nodes))
 
 
@@ -80,12 +88,20 @@ def select(index: Any, numbers: Sequence[Any]) -> Any:
     return chosen
 
 
+def estimate(instruction: str, exact: Any, *operands: Any, times: float = 1.0) -> Any:
+    """`exact`, or with fastmath on a GPU, `times` what that instruction makes of the operands."""
+    if not (isinstance(exact, Real) and exact.is_float and current_program().fastmath):
+        return exact
+    nodes = [as_node(each, Kind.FLOAT) for each in (exact, *operands)]
+    return Real(record("estimate", Kind.FLOAT, *nodes, data=(instruction, times)))
+
+
 def minimum(first: Any, second: Any) -> Any:
-    return where(second < first, second, first)
+    return estimate("min", where(second < first, second, first), first, second)
 
 
 def maximum(first: Any, second: Any) -> Any:
-    return where(second > first, second, first)
+    return estimate("max", where(second > first, second, first), first, second)
 
 
 def clamp(value: Any, low: Any, high: Any) -> Any:
@@ -98,6 +114,17 @@ def fma(a: Any, b: Any, c: Any) -> Real:
 
 
 def _divide(a: Any, b: Any) -> Any:
+    if not current_program().fastmath or (not isinstance(b, Real) and b == 0):
+        return _divide_exactly(a, b)
+    if not isinstance(b, Real):
+        return apply("mul", a, 1 / b)
+    is_root = b.node.op == "estimate" and b.node.data[0] == "sqrt"
+    instruction, of = ("rsqrt", Real(b.node.operands[1])) if is_root else ("rcp", b)
+    reciprocal = estimate(instruction, apply("div", 1, b), of)
+    return apply("mul", a, reciprocal)
+
+
+def _divide_exactly(a: Any, b: Any) -> Any:
     if not isinstance(b, Real) and abs(math.frexp(b)[0]) == 0.5:
         return apply("mul", a, 1 / b)  # exact for a power of two
     a, b = convert(a, Kind.FLOAT), convert(b, Kind.FLOAT)
@@ -113,7 +140,7 @@ def _divide(a: Any, b: Any) -> Any:
 
 def _divmod(a: Any, b: Any) -> tuple[Any, Any]:
     if common_kind(a, b) is Kind.FLOAT:
-        quotient = apply("floor", _divide(a, b))
+        quotient = apply("floor", _divide_exactly(a, b))
         remainder = where(quotient == 0, a, fma(-quotient, b, a))
     elif not isinstance(b, Real) and b > 0 and b & (b - 1) == 0:
         return a >> (int(b).bit_length() - 1), a & (b - 1)
@@ -246,7 +273,7 @@ class Real:
         return apply("neg", self) if self.is_float and not self.whole else 0 - self
 
     def __pos__(self) -> Any:
-        return self if self.is_float else self + 0
+        return self + 0 if self.node.kind is Kind.BOOL else self
 
     def __invert__(self) -> Any:
         """On a truth value, as NumPy's. Python's own, which gives -2, is deprecated."""

@@ -9,7 +9,7 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils
 
-from gpulab.backends.contract import Device, Grid
+from gpulab.backends.contract import Grid
 from gpulab.backends.cpu import ABANDONED, NEXT_BLOCK, HostCode
 from gpulab.compiler.program import Program
 from gpulab.compiler.targets.instructions import F32, I32, I64
@@ -109,8 +109,9 @@ def _paint(host: HostFunction, program: Program, inputs: dict[Any, Any], lanes: 
 def compile_pixels(
     program: Program, argument_types: tuple[type, ...], architecture: str
 ) -> PixelKernel:
+    size, loops = len(program.needed(with_estimates=False)), bool(program.loops)
     # Several registers' worth, so that one has work while the others wait for a result.
-    lanes = register_lanes() * (4 if program.size <= LONGEST_SHORT_PROGRAM else 2)
+    lanes = register_lanes() * (4 if size <= LONGEST_SHORT_PROGRAM else 2)
     host = HostFunction(argument_types)
     builder, inputs = host.builder, dict[Any, Any](enumerate(host.arguments))
     lines = builder.zext(builder.mul(inputs[HEIGHT], inputs[FRAMES]), I64)
@@ -120,9 +121,8 @@ def compile_pixels(
         inputs["row"] = builder.urem(builder.trunc(line, I32), inputs[HEIGHT])
         with cgutils.for_range_slice(builder, I32(0), inputs[WIDTH], I32(lanes)) as (column, _):
             _paint(host, program, {**inputs, "column": column}, lanes)
-    size, loops = program.size, bool(program.loops)
 
-    def grid(device: Device, width: int, height: int, frames: int) -> Grid:
+    def grid(compute_units: int, width: int, height: int, frames: int) -> Grid:
         bands = math.ceil(height * frames / (BAND_PIXELS // width))
         return Grid(
             (bands if loops else min(bands, threads_for(width * height * frames * size)), 1, 1)

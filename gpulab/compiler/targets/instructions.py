@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 
 from gpulab.compiler.program import Kind, Node
@@ -23,16 +24,28 @@ def splat(builder: Any, value: Any, lanes: int) -> Any:
     return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(I32, lanes), None))
 
 
+def shaped_like(value: Any, element: Any) -> Any:
+    is_vector = isinstance(value.type, ir.VectorType)
+    return ir.VectorType(element, value.type.count) if is_vector else element
+
+
 class Instructions(ABC):
-    table_address_space = 0
+    address_space = 0  # of tables and arrays
 
     def __init__(self, builder: Any) -> None:
         self.builder = builder
-        self._tables: dict[Node, Any] = {}
+        self._tables: dict[bytes, Any] = {}
 
     @abstractmethod
     def float_function(self, op: str, operands: list[Any]) -> Any:
-        """mul, fma, sqrt, abs, floor, ceil, trunc or rint: rounded as IEEE says, never fused."""
+        """mul, fma, sqrt, abs, floor, ceil, trunc or rint: rounded as IEEE says, never fused.
+
+        Or saturate, which holds a number to 0..1 and makes 0 of NaN.
+        """
+
+    def read(self, first: Any, index: Any) -> Any:
+        """The item at an index from a pointer."""
+        return self.builder.load(self.builder.gep(first, [index]))
 
     def call(self, name: str, result: Any, operands: list[Any]) -> Any:
         module = self.builder.module
@@ -43,14 +56,15 @@ class Instructions(ABC):
     def emit(self, node: Node, operands: list[Any]) -> Any:
         builder, op = self.builder, node.op
         result, given = TYPES[node.kind], node.operands[-1].kind
-        if isinstance(operands[0].type, ir.VectorType):
-            result = ir.VectorType(result, operands[0].type.count)
+        result = shaped_like(operands[-1], result)
         if op in _COMPARISONS:
             if given is not Kind.FLOAT:
                 return builder.icmp_signed(_COMPARISONS[op], *operands)
             compare = builder.fcmp_unordered if op == "ne" else builder.fcmp_ordered
             return compare(_COMPARISONS[op], *operands)
         match op:
+            case "estimate" | "beside":
+                return operands[0]
             case "select":
                 return builder.select(*operands)
             case "reinterpret":
@@ -59,10 +73,14 @@ class Instructions(ABC):
                 return builder.fptosi(*operands, result)
             case "convert" if node.kind is Kind.FLOAT:
                 return (builder.uitofp if given is Kind.BOOL else builder.sitofp)(*operands, result)
+            case "convert" if node.kind < given:
+                return builder.trunc(*operands, result)
             case "convert":
                 return (builder.zext if given is Kind.BOOL else builder.sext)(*operands, result)
             case "lookup":
-                return self._look_up(node, operands[0], result)
+                return self._item(self._table(node), operands[0], node.data.dtype, result)
+            case "load":
+                return self._item(*operands, node.data, result)
             case _ if node.kind is not Kind.FLOAT:
                 return getattr(builder, _INTEGER_METHODS.get(op, op))(*operands)
             case "neg":
@@ -71,20 +89,23 @@ class Instructions(ABC):
                 return getattr(builder, f"f{op}")(*operands)
         return self.float_function(op, operands)
 
-    def _look_up(self, node: Node, index: Any, result: Any) -> Any:
-        builder = self.builder
-        if isinstance(result, ir.VectorType):
-            found = ir.Constant(result, None)
-            for lane in map(I32, range(result.count)):
-                one = self._look_up(node, builder.extract_element(index, lane), result.element)
-                found = builder.insert_element(found, one, lane)
-            return found
-        if node not in self._tables:
-            module, raw = builder.module, bytearray(node.data.tobytes())
-            contents = ir.Constant(ir.ArrayType(ir.IntType(8), len(raw)), raw)
+    def _table(self, node: Node) -> Any:
+        """The address of a look-up's constants."""
+        if (raw := node.data.tobytes()) not in self._tables:
+            module = self.builder.module
+            contents = ir.Constant(ir.ArrayType(ir.IntType(8), len(raw)), bytearray(raw))
             name = module.get_unique_name(f"table{len(self._tables)}")
-            table = ir.GlobalVariable(module, contents.type, name, self.table_address_space)
+            table = ir.GlobalVariable(module, contents.type, name, self.address_space)
             table.initializer, table.global_constant = contents, True
             table.linkage, table.align = "internal", 8
-            self._tables[node] = table.bitcast(ir.PointerType(result, self.table_address_space))
-        return builder.load(builder.gep(self._tables[node], [index]))
+            self._tables[raw] = table
+        return self._tables[raw]
+
+    def _item(self, address: Any, index: Any, dtype: np.dtype[Any], result: Any) -> Any:
+        builder, bits = self.builder, 8 * dtype.itemsize
+        stored = {32: F32, 64: ir.DoubleType()}[bits] if dtype.kind == "f" else ir.IntType(bits)
+        cast = builder.inttoptr if address.type == I64 else builder.bitcast
+        item = self.read(cast(address, ir.PointerType(stored, self.address_space)), index)
+        if dtype.kind == "f":
+            return builder.fptrunc(item, result)
+        return (builder.sext if dtype.kind == "i" else builder.zext)(item, result)

@@ -12,7 +12,7 @@ from typing import Any
 
 from llvmlite import ir
 
-from gpulab.backends.contract import Device, Grid
+from gpulab.backends.contract import Grid
 from gpulab.compiler.targets.instructions import I32, I64
 
 ADDRESS, WIDTH, HEIGHT, FRAMES = range(4)
@@ -21,10 +21,10 @@ LEADING_TYPES = (ctypes.c_uint64, ctypes.c_int32, ctypes.c_int32, ctypes.c_int32
 
 @dataclass(frozen=True)
 class PixelKernel:
-    """`grid(device, width, height, frames)` shapes a launch of `code`."""
+    """`grid(compute_units, width, height, frames)` shapes a launch of `code`."""
 
     code: Any
-    grid: Callable[[Device, int, int, int], Grid]
+    grid: Callable[[int, int, int, int], Grid]
 
 
 def pixel_pointer(builder: Any, inputs: dict[Any, Any], address_space: int = 0) -> Any:

@@ -17,6 +17,7 @@ from gpulab.compiler.maths.complexes import Complex, is_number
 from gpulab.compiler.maths.reals import Real, describe
 from gpulab.compiler.program import Untraceable
 from gpulab.compiler.tracing import written_out
+from gpulab.compiler.tracing.arrays import ArrayArgument
 from gpulab.compiler.tracing.functions import Generator, InnerFunction
 from gpulab.compiler.tracing.library import is_traced, truth
 from gpulab.compiler.tracing.operations import call_built_in, is_built_in, operate
@@ -71,6 +72,8 @@ def call(tracer: Tracer, function: Any, arguments: Sequence[Any], keywords: dict
         return tracer.for_each_option(
             partial(_call_built_in, tracer, function, keywords), *arguments
         )
+    if getattr(function, "takes_traced_numbers", False):
+        return tracer.for_each_option(partial(function, **keywords), *arguments)
     if isinstance(function, FunctionType):
         return tracer.inline(function, arguments, keywords)
     if isinstance(function, type) and issubclass(function, BaseException):
@@ -93,6 +96,8 @@ def _call_built_in(tracer: Tracer, function: Any, keywords: dict[str, Any], *arg
         method := own_method(tracer, arguments[0], f"__{function.__name__}__")
     ):
         return call(tracer, method, arguments, keywords)
+    if function is len and isinstance(arguments[0], ArrayArgument):
+        return arguments[0].shape[0]
     if function is math.gcd and is_traced(arguments):
         return tracer.inline(written_out.gcd, arguments, keywords)
     if function in (min, max) and keywords.keys() <= {"key"}:

@@ -8,7 +8,7 @@ from pathlib import Path
 from types import CodeType
 
 from gpulab.compiler.program import Untraceable
-from gpulab.errors import CompileError
+from gpulab.errors import CompileError, GpuLabError
 
 _LIBRARY_FOLDERS = (
     *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
@@ -24,11 +24,11 @@ def is_library(code: CodeType) -> bool:
 def compile_error(error: Exception, calls: Sequence[tuple[CodeType, int]]) -> CompileError:
     """`calls` runs from the outermost function, with the line that each had reached."""
     reason = str(error)
-    if not isinstance(error, Untraceable):
+    if not isinstance(error, Untraceable | GpuLabError):
         reason = f"{type(error).__name__}: {re.sub(r'''(?<=['])Real(?=['])''', 'number', reason)}"
     own = [at for at, (code, _) in enumerate(calls) if not is_library(code)]
     place = own[-1] if own else len(calls) - 1
-    if place < len(calls) - 1:
+    if place < len(calls) - 1 and not isinstance(error, GpuLabError):
         reason = f"{calls[place + 1][0].co_qualname}() cannot be used here. Within it, {reason}"
     code, line = calls[place]
     path = Path(code.co_filename)

@@ -178,7 +178,10 @@ class Walk:
 
     def _device_loop(self, header: int) -> None:
         """Trace the body until the types that it starts with are those that it ends with."""
-        changing = self.graph.assigned_in(header) | {self.graph.iterator_of(header) or ""}
+        iterator = self.graph.iterator_of(header) or ""
+        if isinstance(counter := self.names.get(iterator), Counter):
+            self.names[iterator] = counter.narrowed()
+        changing = self.graph.assigned_in(header) | {iterator}
         types = dict.fromkeys(sorted(changing & self.graph.live[header]), UNSET)
         undo, since = self._checkpoint(), self._nesting.since
         try:

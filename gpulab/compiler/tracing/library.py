@@ -22,6 +22,7 @@ from gpulab.compiler.maths.reals import (
     where,
 )
 from gpulab.compiler.program import Kind
+from gpulab.compiler.tracing.arrays import ArrayArgument
 from gpulab.compiler.tracing.sequences import Range, items_of, make_range
 
 Function = Callable[..., Any]
@@ -33,7 +34,7 @@ def is_traced(value: Any) -> bool:
         return any(map(is_traced, value))
     if isinstance(value, np.ndarray):
         return bool(value.dtype == object)
-    return isinstance(value, Real | Complex | Range)
+    return isinstance(value, Real | Complex | Range | ArrayArgument)
 
 
 def truth(value: Any) -> Any:

@@ -19,31 +19,57 @@ from gpulab.compiler.maths.reals import (
     convert,
     describe,
     kind_of,
+    minimum,
     select,
     where,
 )
-from gpulab.compiler.program import Kind, Untraceable
+from gpulab.compiler.program import Kind, Node, Untraceable
 from gpulab.compiler.tracing.merging import OneOf, Opaque, merge
 
 MOST_ITEMS = 4096  # in a sequence that is written out item by item
 LARGEST_TABLE = 2**20  # numbers in a constant that is indexed at run time
 
 
+def _as_word(value: Any) -> Real | None:
+    if not isinstance(value, Real):
+        return convert(value, Kind.WORD) if -(2**31) <= value < 2**31 else None
+    is_widened = value.node.op == "convert" and value.node.operands[0].kind is Kind.WORD
+    return Real(value.node.operands[0]) if is_widened else None
+
+
+@dataclass(eq=False)
+class Limits:
+    """An object, so that a loop does not carry them round as it does a tuple's numbers."""
+
+    stop: Any
+    step: Any
+
+
 class Counter(NamedTuple):
     """What is left of a range, in a loop that runs on the device."""
 
     start: Any
-    stop: Any
-    step: Any
+    limits: Limits
 
     def advance(self) -> tuple[Any, Any, "Counter"]:
         """The next item, whether there is one, and what is left after it."""
-        more = where(self.step > 0, self.start < self.stop, self.start > self.stop)
-        return self.start, more & (self.step != 0), self._replace(start=self.start + self.step)
+        start, stop, step = self.start, self.limits.stop, self.limits.step
+        more = where(step > 0, start < stop, start > stop)
+        more = more & (step != 0) if isinstance(step, Real) or not step else more
+        item = convert(start, Kind.INT) if isinstance(start, Real) else start
+        return item, more, self._replace(start=start + step)
+
+    def narrowed(self) -> "Counter":
+        """In 32 bits if it cannot leave them: a GPU takes two instructions for 64."""
+        start, stop, step = _as_word(self.start), _as_word(self.limits.stop), self.limits.step
+        if start is None or stop is None or isinstance(step, Real) or abs(step) != 1:
+            return self
+        return Counter(start, Limits(stop, step))
 
     @property
     def fixed(self) -> range | None:
-        return None if any(isinstance(part, Real) for part in self) else range(*self)
+        parts = self.start, self.limits.stop, self.limits.step
+        return None if any(isinstance(part, Real) for part in parts) else range(*parts)
 
 
 @dataclass(eq=False)
@@ -80,7 +106,7 @@ def make_range(*limits: Any) -> Range:
     if common_kind(*limits) is Kind.FLOAT:
         raise Untraceable("range() needs integers, and got a float. Use int().")
     start, stop, step = (0, limits[0], 1) if len(limits) == 1 else (*limits, 1)[:3]
-    return Range(Counter(+start, +stop, +step))
+    return Range(Counter(+start, Limits(+stop, +step)))
 
 
 def items_of(iterable: Any) -> tuple[Any, ...]:
@@ -96,7 +122,7 @@ def iterate(iterable: Any) -> Counter | Items:
     if isinstance(iterable, Counter | Items):
         return iterable
     if isinstance(iterable, range):
-        return Counter(iterable.start, iterable.stop, iterable.step)
+        return Counter(iterable.start, Limits(iterable.stop, iterable.step))
     return iterable.counter if isinstance(iterable, Range) else Items(items_of(iterable))
 
 
@@ -132,7 +158,7 @@ def subscript(container: Any, index: Any) -> Any:
         return _pick(items_of(container.values()), position)
     if not isinstance(container, np.ndarray):
         items = items_of(container)
-        return _pick(items, _position(index, len(items)))
+        return _pick(items, position_in(index, len(items)))
     if any(isinstance(part, slice) for part in indices):
         taken = [at for at, part in enumerate(indices) if not isinstance(part, slice)]
         sliced = container[tuple(p if isinstance(p, slice) else slice(None) for p in indices)]
@@ -146,18 +172,49 @@ def subscript(container: Any, index: Any) -> Any:
         )
     position = 0
     for part, length in zip(indices, container.shape, strict=False):
-        position = position * length + _position(part, length)
+        position = position * length + position_in(part, length)
     return _pick(container.reshape(-1, *container.shape[len(indices) :]), position)
 
 
-def _position(index: Any, length: int) -> Any:
+def whole_pixels(value: Any) -> tuple[Node, int] | None:
+    """If it is a pixel's column or row, give or take a few: that as a word, and the few."""
+    match value.node if isinstance(value, Real) else None:
+        case Node("convert", Kind.FLOAT, [word]) if word.kind is Kind.WORD:
+            return word, 0
+        case Node("add" | "sub" as op, _, [start, Node("constant", data=shift)]):
+            found = whole_pixels(Real(start))
+            if found and abs(shift) < 2**16 and shift == int(shift):
+                return found[0], getattr(operator, op)(found[1], int(shift))
+    return None
+
+
+def nearest_position(value: Any, length: Any) -> Any:
+    """That of the item which covers a coordinate, or of the nearer end. NaN gives 0."""
+    if not isinstance(value, Real) and not isinstance(length, Real):
+        return int(min(value, length - 1)) if value > 0 else 0
+    if whole := whole_pixels(value):
+        return clamp(Real(whole[0]) + whole[1], 0, length - 1)
+    inside = where(value > 0, convert(value, Kind.FLOAT), 0.0)
+    last = convert(length - 1, Kind.FLOAT)
+    position = Real(record("to_int", Kind.WORD, convert(minimum(inside, last), Kind.FLOAT).node))
+    # Past 2**24, float32 may round the last position up.
+    return position if isinstance(length, int) and length < 2**24 else minimum(position, length - 1)
+
+
+def position_in(index: Any, length: Any) -> Any:
     """Negative indices count from the end. Those out of range take the nearest item."""
     index = as_integer(index)
+    if kind_of(index) is Kind.WORD:  # from nearest_position
+        return index
     if kind_of(index) not in (Kind.INT, Kind.BOOL):
         raise Untraceable("an index must be an integer. Use int().")
-    if length == 0:
+    if not isinstance(length, Real) and length == 0:
         raise Untraceable("an empty sequence cannot be indexed.")
-    return clamp(where(index < 0, index + length, +index), 0, length - 1)
+    length = convert(length, Kind.INT) if isinstance(length, Real) else length
+    position = clamp(where(index < 0, index + length, +index), 0, length - 1)
+    if not isinstance(position, Real):
+        return position
+    return Real(record("convert", Kind.WORD, position.node))
 
 
 def _pick(items: Any, position: Any) -> Any:
@@ -169,7 +226,9 @@ def _pick(items: Any, position: Any) -> Any:
         else:
             kind = common_kind(*numbers, at_least=Kind.INT)
         table = np.array(numbers, np.float32 if kind is Kind.FLOAT else np.int64)
-        found = Real(record("lookup", kind, convert(position, Kind.INT).node, data=table))
+        if kind is Kind.INT and np.array_equal(narrow := table.astype(np.int32), table):
+            table = narrow
+        found = Real(record("lookup", kind, position.node, data=table))
         return found != 0 if np.asarray(numbers).dtype == bool else found
 
     if not isinstance(items, np.ndarray):

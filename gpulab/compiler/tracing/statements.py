@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numba.core import ir
 
-from gpulab.compiler.program import Untraceable
+from gpulab.compiler.program import Untraceable, current_program
 from gpulab.compiler.tracing import sequences
+from gpulab.compiler.tracing.arrays import ArrayArgument
 from gpulab.compiler.tracing.calls import call, own_method
 from gpulab.compiler.tracing.flow import TOTAL, Graph, Walk
 from gpulab.compiler.tracing.functions import Generator, InnerFunction
@@ -54,6 +55,7 @@ class Frame:
         self.line = self.code.co_firstlineno
         self._tracer, self._arguments, self._around = tracer, arguments, around
         self._on_return = on_return
+        self._is_users = tracer.is_users(self.code)
         self.has_returned = False
         self._fold: Any = None
 
@@ -70,6 +72,8 @@ class Frame:
 
     def _execute(self, statement: Any) -> Any:
         self.line = statement.loc.line or self.line
+        if self._is_users:
+            current_program().place = self.code.co_filename, self.line
         match statement:
             case ir.Assign():
                 self.walk.names[statement.target.name] = self._evaluate(statement.value)
@@ -216,6 +220,8 @@ class Frame:
     def _subscript(self, container: Any, index: Any) -> Any:
         if isinstance(container, Mapping):  # its items are watched
             return sequences.subscript(container, index)
+        if isinstance(container, ArrayArgument):
+            return container[index]
         if (result := self._call_own("getitem", container, index)) is not NotImplemented:
             return result
         return sequences.subscript(container, index)

@@ -5,12 +5,12 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any
 
 from gpulab.compiler.maths.reals import as_node
 from gpulab.compiler.program import Kind, Untraceable, current_program
-from gpulab.compiler.tracing.diagnostics import compile_error
+from gpulab.compiler.tracing.diagnostics import compile_error, is_library
 from gpulab.compiler.tracing.flow import Graph, Nesting
 from gpulab.compiler.tracing.functions import Generator, Unreadable, read_graph
 from gpulab.compiler.tracing.merging import UNSET, LocalList, join_paths, split
@@ -37,6 +37,11 @@ class Tracer:
             return self.inline(function, bound.args, bound.kwargs, on_return=on_return)
         except Exception as error:
             raise compile_error(error, vars(error)["calls"]) from None
+
+    def is_users(self, code: CodeType) -> bool:
+        """The gallery's shaders are a library's code, and yet the user's."""
+        outermost = self._frames[0].code if self._frames else code
+        return code.co_filename == outermost.co_filename or not is_library(code)
 
     def for_each_option(self, operation: Callable[..., Any], *operands: Any) -> Any:
         """`operation(*operands)`, on a branch of its own for each option of a `OneOf`.

@@ -5,7 +5,7 @@ SUITES = {
     "gpu": "frame loops against CUDA C++, Numba and CuPy (needs an NVIDIA GPU, nvcc and CuPy)",
     "gpu_hashes": "the check and the search against CUDA C++ (needs the same)",
     "gpu_gallery": "the gallery against tuned CUDA C++ (needs a GPU and nvcc)",
-    "gpu_analysis": "inspect against the driver and Nsight Compute (needs a GPU and ncu)",
+    "gpu_analysis": "inspect against Nsight Compute (needs a GPU and ncu)",
     "tuning": "tune against an exhaustive sweep",
     "cpu_gallery": "the gallery against Taichi and Warp (needs the peers group)",
     "export": "MP4 files against matplotlib's FuncAnimation (needs ffmpeg)",

@@ -1,4 +1,4 @@
-"""One frame of each gallery example, or one step of a simulation, as gpulab and its peers get it."""
+"""A frame of each gallery example, or a simulation's step, as gpulab and its peers get it."""
 
 import cmath
 import math

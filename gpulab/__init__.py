@@ -27,31 +27,21 @@ from gpulab.errors import (
 
 if TYPE_CHECKING:
     from gpulab import gallery, puzzles
-    from gpulab.images.views import View
-    from gpulab.images.simulations import Simulation
-    from gpulab.images.simulations import simulation
-    from gpulab.images.export import Saved
-    from gpulab.images.helpers import clamp
-    from gpulab.images.helpers import colormap
-    from gpulab.images.helpers import hsv
-    from gpulab.images.helpers import mix
-    from gpulab.images.helpers import pixel
-    from gpulab.images.helpers import sample
-    from gpulab.images.helpers import smoothstep
-    from gpulab.analysis.inspection import inspect
-    from gpulab.analysis.inspection import Inspection
-    from gpulab.analysis.tuning import tune
-    from gpulab.analysis.tuning import Tuning
-    from gpulab.analysis.comparison import compare
-    from gpulab.analysis.comparison import Comparison
+    from gpulab.analysis.comparison import Comparison, compare
+    from gpulab.analysis.inspection import Inspection, inspect
+    from gpulab.analysis.tuning import Tuning, tune
     from gpulab.hashing.blocks import BITCOIN_BLOCKS
     from gpulab.hashing.checks import HashBatch, check_hashes
     from gpulab.hashing.headers import Header
     from gpulab.hashing.searching import Found, search
     from gpulab.hashing.targets import Target
     from gpulab.images.benchmark import Benchmark
+    from gpulab.images.export import Saved
+    from gpulab.images.helpers import clamp, colormap, hsv, mix, pixel, sample, smoothstep
     from gpulab.images.parameters import Color, Mouse, Slider
     from gpulab.images.shaders import Shader, shader
+    from gpulab.images.simulations import Simulation, simulation
+    from gpulab.images.views import View
     from gpulab.images.waves import wave
     from gpulab.kernels.arrays import DeviceArray, device_array, random_states, to_device
     from gpulab.kernels.checking.report import CheckReport
@@ -114,26 +104,6 @@ _LOADED_ON_USE = {
 }
 
 __all__ = [
-    "View",
-    "Simulation",
-    "simulation",
-    "Saved",
-    "clamp",
-    "colormap",
-    "hsv",
-    "mix",
-    "pixel",
-    "sample",
-    "smoothstep",
-    "inspect",
-    "Inspection",
-    "tune",
-    "Tuning",
-    "compare",
-    "Comparison",
-    "FileError",
-    "gallery",
-    "puzzles",
     "BITCOIN_BLOCKS",
     "ArgumentError",
     "ArgumentTypeError",
@@ -142,17 +112,20 @@ __all__ = [
     "BoundsError",
     "CheckReport",
     "Color",
+    "Comparison",
     "CompileError",
     "Device",
     "DeviceArray",
     "DeviceError",
     "DeviceNotFoundError",
     "DriverError",
+    "FileError",
     "Found",
     "GpuLabError",
     "HashBatch",
     "HashPanel",
     "Header",
+    "Inspection",
     "Kernel",
     "KernelError",
     "LiveView",
@@ -161,28 +134,45 @@ __all__ = [
     "QueueClosed",
     "QueueFull",
     "RaceError",
+    "Saved",
     "SearchInterrupted",
     "Shader",
+    "Simulation",
     "Slider",
     "Target",
     "Task",
     "TaskQueue",
+    "Tuning",
     "UninitializedError",
+    "View",
     "check_hashes",
+    "clamp",
+    "colormap",
+    "compare",
     "describe_error",
     "device",
     "device_array",
     "devices",
+    "gallery",
     "hash_panel",
+    "hsv",
+    "inspect",
     "kernel",
     "live",
     "measure_ratings",
+    "mix",
+    "pixel",
     "platforms",
+    "puzzles",
     "random_states",
+    "sample",
     "search",
     "shader",
+    "simulation",
+    "smoothstep",
     "timeline",
     "to_device",
+    "tune",
     "wave",
 ]
 

@@ -1,7 +1,20 @@
 """A result that prints as labelled rows, and shows as a table in a notebook."""
 
+import math
 from abc import ABC, abstractmethod
 from html import escape
+
+
+def duration(seconds: float) -> str:
+    scale, unit = (1e6, "µs") if seconds < 1e-3 else (1e3, "ms") if seconds < 1 else (1, "s")
+    return f"{scale * seconds:,.{1 if scale * seconds >= 10 else 2}f} {unit}"
+
+
+def scaled(amount: float, unit: str) -> str:
+    """To three digits and with a prefix, as in 3.21 GB."""
+    rounded = float(f"{amount:.3g}")
+    power = min(int(math.log10(max(rounded, 1)) // 3), 4)
+    return f"{rounded / 1000**power:,g} {['', 'k', 'M', 'G', 'T'][power]}{unit}"
 
 
 class Tabular(ABC):

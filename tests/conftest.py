@@ -37,6 +37,18 @@ def any_device(request):
     return found[0]
 
 
+@pytest.fixture(scope="module")
+def client():
+    from distributed import Client, LocalCluster
+
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
 @pytest.fixture
 def compilations(monkeypatch):
     """The devices for which kernels have been compiled since the test began."""

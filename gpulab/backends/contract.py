@@ -151,6 +151,9 @@ class Queue(ABC):
         """Queue a copy from the device."""
         raise NotImplementedError
 
+    def copy(self, target: Buffer, source: Buffer) -> None:
+        self.write(target, self.read(source))
+
     def limits_of(self, code: Any) -> Limits:
         raise NotImplementedError
 

@@ -46,6 +46,7 @@ class CudaCode:
     cubin: bytes
     entry: str
     ptx: str
+    log: str = ""  # the assembler's, if it was asked to explain
 
 
 _stream_named = lru_cache(maxsize=64)(driver.CUstream)
@@ -167,6 +168,9 @@ class CudaQueue(Queue):
 
     def fetch(self, buffer: Buffer, array: NDArray[Any]) -> None:
         call("cuMemcpyDtoHAsync", array.ctypes.data, buffer.address, array.nbytes, self._stream)
+
+    def copy(self, target: Buffer, source: Buffer) -> None:
+        call("cuMemcpyDtoDAsync", target.address, source.address, source.nbytes, self._stream)
 
     def fill(self, buffer: Buffer, byte: int) -> None:
         call("cuMemsetD8Async", buffer.address, byte, buffer.nbytes, self._stream)

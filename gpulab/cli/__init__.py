@@ -8,7 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import gpulab
-from gpulab.cli import numbers, search
+from gpulab.cli import numbers, render, search
 from gpulab.cli.lab import start_lab
 
 
@@ -73,11 +73,16 @@ def _parser() -> argparse.ArgumentParser:
     searching.set_defaults(report=search.run)
     search.add_arguments(searching)
 
-    for command, examples in ((wave, "cpu or cuda:0"), (searching, "cpu, cuda:0,cuda:1 or all")):
+    rendering = commands.add_parser("render", help="save a shader as PNG, GIF or MP4")
+    rendering.set_defaults(report=render.run)
+    render.add_arguments(rendering)
+
+    several = "cpu, cuda:0,cuda:1 or all"
+    for command, examples in ((wave, "cpu or cuda:0"), (searching, several), (rendering, several)):
         command.add_argument(
             "--device", help=f"such as {examples} (default: GPULAB_DEVICE, or the best)"
         )
-    for command in (devices, wave, searching):
+    for command in (devices, wave, searching, rendering):
         command.add_argument("--json", action="store_true", help="print JSON")
     return parser
 

@@ -18,6 +18,10 @@ class KernelCache(Generic[Kernel]):
         self._kernels: dict[tuple[str, str], Kernel] = {}
         self._compiling = threading.Lock()
 
+    def keep(self, device: Device, kernel: Kernel) -> None:
+        """One that was compiled elsewhere."""
+        self._kernels[target_of(device, self._job), device.architecture] = kernel
+
     def kernel_for(self, device: Device) -> Kernel:
         key = target_of(device, self._job), device.architecture
         if key not in self._kernels:

@@ -5,7 +5,7 @@ comes with Numba does the work.
 """
 
 import builtins
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -13,6 +13,7 @@ from types import CellType, CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import TYPE_CHECKING, Any
 from unittest.mock import patch
 
+import llvmlite.binding
 import numba.core.lowering
 import numpy as np
 from numba import cuda, types
@@ -32,7 +33,7 @@ if numba.config.ENABLE_CUDASIM:
     raise CompileError("NUMBA_ENABLE_CUDASIM is set. Unset it: gpulab needs no simulator.")
 
 from numba.cuda import codegen, compiler, dispatcher
-from numba.cuda.cudadrv import nvvm
+from numba.cuda.cudadrv import driver, nvvm
 
 _JITTED = (Dispatcher, dispatcher.CUDADispatcher)
 _LIBRARIES = ("numba", "numpy", "math", "cmath", "operator")
@@ -68,15 +69,25 @@ class Source:
             raise ArgumentError(f"{signature!r} is not a Numba signature: {error}.") from None
         return cls(function, jitted.targetoptions, declared)
 
-    def frozen(self) -> "Source":
-        """With the present values of its globals, so that every device gets the same kernel."""
-        return Source(_Copier().function(self.function), self.options, self.signatures)
+    def frozen(self, constants: Mapping[str, Any] | None = None) -> "Source":
+        """With the present values of its globals, so that every device gets the same kernel.
+
+        `constants` replace those of the same names, in its helpers too.
+        """
+        return Source(_Copier(constants).function(self.function), self.options, self.signatures)
+
+    def outside_names(self) -> set[str]:
+        """Those of the globals and enclosed variables that it and its helpers read."""
+        (copier := _Copier()).function(self.function)
+        names = ({*each.__globals__, *each.__code__.co_freevars} for each in copier.functions)
+        return {name for name in set[str]().union(*names) if not name.startswith("__")}
 
 
 class _Copier:
     """Copies a function and all that it calls, which leaves the user's own caches alone."""
 
-    def __init__(self, **overrides: bool) -> None:
+    def __init__(self, constants: Mapping[str, Any] | None = None, **overrides: bool) -> None:
+        self._constants = constants or {}
         self._overrides = overrides  # of device functions' options
         self.functions: set[FunctionType] = set()
         self._copies: dict[Any, Any] = {}
@@ -90,8 +101,9 @@ class _Copier:
         ready(copy)  # before its globals, among which it may be itself
         names, known = _names_in(code), original.__globals__
         scope.update({name: self._value(known[name], names) for name in names & known.keys()})
-        for new, old in zip(closure, cells, strict=True):
-            new.cell_contents = self._value(old.cell_contents, names)
+        scope.update({name: self._constants[name] for name in scope.keys() & self._constants})
+        for name, new, old in zip(code.co_freevars, closure, cells, strict=True):
+            new.cell_contents = self._constants.get(name, self._value(old.cell_contents, names))
         return copy
 
     def _value(self, value: Any, names: set[str], depth: int = 0) -> Any:
@@ -154,7 +166,7 @@ def _names_in(code: CodeType) -> set[str]:
     return set(code.co_names).union(*inner)
 
 
-def _has_toolkit() -> bool:
+def has_toolkit() -> bool:
     try:
         nvvm.NVVM()
     except Exception:  # each version of the bindings has its own error for this
@@ -197,6 +209,13 @@ def _compiling(source: Source, capability: tuple[int, int]) -> Iterator[ExitStac
             raise rejection(source.function.__name__, error) from error
 
 
+@contextmanager
+def no_compiler_at_work() -> Iterator[None]:
+    """For a fork, whose child could never take a lock that another thread held."""
+    with compiler.global_compiler_lock, llvmlite.binding.ffi.lib._lock:
+        yield
+
+
 def lower_with_marks(source: Source, argument_types: Sequence[Any]) -> Lowered:
     copier = _Copier(debug=False, lineinfo=False, fastmath=False)
     kernel = copier.function(source.function)
@@ -211,7 +230,7 @@ def lower_with_marks(source: Source, argument_types: Sequence[Any]) -> Lowered:
         plainly = _Lower.lower_inst
         marker = Marker(kernel, plainly)
         patches.enter_context(patch.object(_Lower, "lower_inst", lower_statement))
-        if not _has_toolkit():
+        if not has_toolkit():
             toolkit = SimpleNamespace(data_layout="e-i64:64", get_ir_version=lambda: (2, 0, 3, 1))
             patches.enter_context(patch.object(nvvm, "NVVM", lambda: toolkit))
         result = compiler.compile_cuda(
@@ -227,12 +246,15 @@ def lower_with_marks(source: Source, argument_types: Sequence[Any]) -> Lowered:
     return Lowered(modules, marker.sites)
 
 
-def compile_for_gpu(source: Source, argument_types: Sequence[Any], architecture: str) -> "CudaCode":
-    """The very code that `cuda.jit` would run."""
+def compile_for_gpu(
+    source: Source, argument_types: Sequence[Any], architecture: str, lineinfo: bool = False
+) -> "CudaCode":
+    """The very code that `cuda.jit` would run. `lineinfo` also gets the assembler's log."""
     from gpulab.backends.cuda import CudaCode
 
     name, capability = source.function.__name__, divmod(int(architecture.removeprefix("sm_")), 10)
     options = source.options | {"link": list(source.options.get("link") or ())}
+    marks = {"lineinfo": True} if lineinfo else {}
     if options.get("debug") or options.get("extensions"):
         raise CompileError(
             f"{name} cannot run on a GPU: debug=True and extensions are not covered. Without them, "
@@ -242,14 +264,15 @@ def compile_for_gpu(source: Source, argument_types: Sequence[Any], architecture:
         patches.enter_context(
             patch.object(codegen.CUDACodeLibrary, "_ensure_cc", lambda *_: capability)
         )
-        kernel = dispatcher._Kernel(
-            _Copier().function(source.function), tuple(argument_types), **options
-        )
+        if lineinfo:
+            talkative = partial(driver.LinkerOptions, verbose=True, ptxas_options="-v")
+            patches.enter_context(patch.object(driver, "LinkerOptions", talkative))
+        function = _Copier(None, **marks).function(source.function)
+        kernel = dispatcher._Kernel(function, tuple(argument_types), **options | marks)
         if not kernel.cooperative:
             library = kernel.library
-            return CudaCode(
-                bytes(library.get_cubin().code), kernel.entry_name, library.get_asm_str()
-            )
+            cubin, ptx = bytes(library.get_cubin().code), library.get_asm_str()
+            return CudaCode(cubin, kernel.entry_name, ptx, library.get_linkerinfo(capability))
     raise CompileError(f"{name} cannot run: cooperative groups (cuda.cg) are not covered.")
 
 

@@ -7,7 +7,7 @@ loop to its first.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
@@ -150,6 +150,20 @@ class Program:
         for block in self.blocks:
             block.phis = [node for node in block.phis if uses[node]]
             block.nodes = [node for node in block.nodes if uses[node]]
+
+    def count(self, weight: Callable[[Node], int], with_estimates: bool) -> None:
+        """Make its result the sum of the weights of the operations that a pixel goes through."""
+        needed, totals = self.needed(with_estimates), dict[Block, Node]()
+        for block in self.blocks:
+            own = Node("constant", Kind.WORD, data=sum(map(weight, needed & {*block.nodes})))
+            if len(block.sources) > 1:
+                before = block.add(Node("phi", Kind.WORD))
+            else:
+                before = totals[block.sources[0]] if block.sources else replace(own, data=0)
+            totals[block] = block.add(Node("add", Kind.WORD, [before, own]))
+        for block in (each for each in self.blocks if len(each.sources) > 1):
+            block.phis[-1].operands = [totals[source] for source in block.sources]
+        self.finish(totals[self.last])
 
     def _count_uses(self, of_estimates: slice = slice(None)) -> Counter[Node]:
         uses: Counter[Node] = Counter()

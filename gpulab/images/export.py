@@ -97,7 +97,7 @@ class Film:
             seconds = 1 / rate if suffix == ".png" else USUAL_SECONDS
         if not 0 < (frames := real_number("seconds", seconds) * rate) <= MOST_FRAMES:
             raise ArgumentError(
-                f"seconds is {seconds}; it must be above 0, and make at most {MOST_FRAMES:,} frames."
+                f"seconds is {seconds}; it must be above 0, for at most {MOST_FRAMES:,} frames."
             )
         film = cls(format, max(round(frames), 1), rate, *scene)
         if max(film.size) > format.longest_side:

@@ -46,7 +46,7 @@ def _byte_behind(node: Node, depth: int = 4) -> Node | None:
             is_byte = byte.op == "and" and byte.kind is Kind.WORD and byte.operands[1].data == 255
             return byte if is_byte and factor == np.float32(LEVEL) else None
         case Node("phi", Kind.FLOAT, operands, block=Block() as block) if depth:
-            found = [byte for each in operands if (byte := _byte_behind(each, depth - 1))]
+            found = [*filter(None, (_byte_behind(each, depth - 1) for each in operands))]
             if (
                 len(found) == len(operands)
                 and len(block.sources) > 1

@@ -1,4 +1,4 @@
-"""What shaders often need: blends, colours, and pictures to read. Plain Python can call them too."""
+"""What shaders often need: blends, colours and pictures. Plain Python can call them too."""
 
 import difflib
 import math
@@ -89,8 +89,8 @@ def _colours(name: str) -> NDArray[np.int32]:
     if not (found := names.get(name) or names.get(name.strip().lower())):
         close = difflib.get_close_matches(name, list(colormaps), 3) or ["viridis", "magma"]
         raise ArgumentError(f"matplotlib has no colour map {name!r}. Try {', '.join(close)}.")
-    colours = colormaps[found]
-    return colours(np.arange(colours.N), bytes=True).view("<i4").ravel() & 0xFFFFFF
+    levels = colormaps[found](np.arange(colormaps[found].N), bytes=True)
+    return np.asarray(levels.view("<i4").ravel() & 0xFFFFFF)
 
 
 @_helper

@@ -1,6 +1,5 @@
 """`@simulation`: a grid of numbers that stays on its device, and a rule that moves it on a step."""
 
-import functools
 import math
 import time
 from collections.abc import Callable, Mapping
@@ -59,7 +58,8 @@ class Simulation(Animation):
         self.start = Formulas(start, fastmath, CellFormula)
         self.step = Formulas(step, fastmath, CellFormula, planes)
         self.look = Formulas(look, fastmath, Formula, planes)
-        functools.update_wrapper(self, self.step.function)
+        for name in ("__name__", "__module__", "__doc__"):
+            setattr(self, name, getattr(self.step.function, name))
         controls: dict[str, Control] = {}
         for part in (self.step, self.start, self.look):
             for name in filter(lambda name: name not in part.fixed, part.controls):

@@ -42,10 +42,14 @@ def _sizes(name: str, given: Any) -> tuple[int, int, int]:
     return x, y, z
 
 
-def as_written(sizes: tuple[int, ...]) -> str:
+def shortened(sizes: tuple[int, ...]) -> int | tuple[int, ...]:
     while len(sizes) > 1 and sizes[-1] == 1:
         sizes = sizes[:-1]
-    return str(sizes if len(sizes) > 1 else sizes[0])
+    return sizes if len(sizes) > 1 else sizes[0]
+
+
+def as_written(sizes: tuple[int, ...]) -> str:
+    return str(shortened(sizes))
 
 
 def check_limits(

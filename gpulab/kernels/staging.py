@@ -32,7 +32,7 @@ def staged(parts: Sequence[Part], device: Device, queue: Queue) -> Iterator[list
     away = {at: p.array for at, p in enumerate(parts) if p.array and p.array.device is not device}
     moved, returns = list(parts), []
     for group in overlapping({at: array for at, array in away.items() if array.span}):
-        copies, bring_back = _copy(group, device, queue)
+        copies, bring_back = copy_group(group, device, queue)
         for at, copy in copies.items():
             moved[at] = parts[at]._replace(array=copy, words=array_words(copy))
         returns.append(partial(bring_back, [at for at in group if parts[at].writable]))
@@ -41,7 +41,7 @@ def staged(parts: Sequence[Part], device: Device, queue: Queue) -> Iterator[list
         send_home()
 
 
-def _copy(
+def copy_group(
     group: dict[int, Placed], device: Device, queue: Queue
 ) -> tuple[dict[int, Placed], Callable[[list[int]], None]]:
     (first, one), *others = group.items()

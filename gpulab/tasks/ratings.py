@@ -15,7 +15,8 @@ from gpulab.tasks.choosing import Choice
 from gpulab.tasks.queue import TaskQueue
 
 SECONDS, BLOCK, BLOCKS_PER_UNIT = 0.02, 64, 32
-FLOPS_PER_TURN = 2 * 8
+REPEATS = 16  # in a turn, so that counting the turns takes no time to speak of
+FLOPS_PER_TURN = 2 * 8 * REPEATS
 
 
 def _multiply_and_add(out: Any, turns: int) -> None:
@@ -24,22 +25,23 @@ def _multiply_and_add(out: Any, turns: int) -> None:
     a, b, c, d = x, x + x, x * x, -x
     e, f, g, h = a + b, b + c, c + d, d - c
     for _ in range(turns):
-        a, b, c, d = a * x + x, b * x + x, c * x + x, d * x + x
-        e, f, g, h = e * x + x, f * x + x, g * x + x, h * x + x
+        for _ in range(REPEATS):
+            a, b, c, d = a * x + x, b * x + x, c * x + x, d * x + x
+            e, f, g, h = e * x + x, f * x + x, g * x + x, h * x + x
     out[cuda.grid(1)] = float32(a + b + c + d + e + f + g + h)
 
 
 _KERNEL: Kernel = kernel(_multiply_and_add)
 
 
-def _gigaflops(device: Device) -> float:
-    blocks, turns = BLOCKS_PER_UNIT * device.compute_units, 64
+def peak_gigaflops(device: Device, dtype: str = "f4") -> float:
+    blocks, turns = BLOCKS_PER_UNIT * device.compute_units, 4
     with TaskQueue(device=device) as queue:
         queue.register(0, _KERNEL if device.target else Path(__file__).with_name("peak.cl"))
 
         def seconds() -> float:
             task = queue.submit(
-                0, np.full(blocks * BLOCK, 0.5, "f4"), turns, grid=blocks, block=BLOCK
+                0, np.full(blocks * BLOCK, 0.5, dtype), turns, grid=blocks, block=BLOCK
             )
             task.result()
             return next(stage.end - stage.start for stage in task.stages if stage.name == "run")
@@ -59,7 +61,7 @@ def measure_ratings(device: Choice = choosing.ALL) -> DeviceList:
     chips = dict.fromkeys(each.chip for each in named)
     for chip in chips:
         twins = [each for each in everything if each.chip == chip]  # those that run Python first
-        gigaflops = _gigaflops(twins[0])
+        gigaflops = peak_gigaflops(twins[0])
         for twin in twins:
             twin.rating, twin.measured_gigaflops = rating_of(gigaflops), round(gigaflops, 1)
     return DeviceList(each for each in everything if each.chip in chips)

@@ -184,7 +184,7 @@ class LiveView(ipywidgets.HBox):  # type: ignore[misc]
         if "pointer" in message:
             self._pointer = message["pointer"]
             for viewport in self._viewports:
-                viewport.steer(*self._pointer, message.get("wheel", 0))
+                viewport.steer(*message["pointer"], wheel=message.get("wheel", 0))
             if "mouse" in self._source.takes:
                 self._change(mouse=self._mouse(self._player.request.size))
         elif "playing" in message:
@@ -231,14 +231,13 @@ def live(
     controls: Mapping[str, Any] | None = None,
     **values: Any,
 ) -> LiveView:
-    """Play a shader, a simulation, or any function that takes the time in seconds and returns an image.
+    """Play a shader, a simulation, or any function from the time in seconds to an image.
 
     Other keywords, and `controls`, give the controls' first values.
     """
-    frames = source if isinstance(source, Animation) else FunctionSource(source)
-    values, speed = check_values(frames.controls, {**(controls or {}), **values}), 1.0
-    if isinstance(frames, Animation):
-        frames, speed = frames.source(values, is_live=True), frames.speed
+    subject = source if isinstance(source, Animation) else FunctionSource(source)
+    values = check_values(subject.controls, {**(controls or {}), **values})
+    frames = subject.source(values, is_live=True) if isinstance(subject, Animation) else subject
     if device is not None and "device" not in frames.takes:
         raise ArgumentError(f"device= is for shaders. {frames.name} chooses where it runs.")
     if size is not None and "size" not in frames.takes:
@@ -251,4 +250,6 @@ def live(
         check_mouse(None, size),
         values,
     )
-    return LiveView(frames, request, bool(playing), speed)
+    return LiveView(
+        frames, request, bool(playing), subject.speed if isinstance(subject, Animation) else 1.0
+    )

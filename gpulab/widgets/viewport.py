@@ -31,7 +31,7 @@ class Viewport(ipywidgets.HBox):  # type: ignore[misc]
     def _check(self, proposal: Any) -> Any:
         return self._control.check(proposal.value)
 
-    def steer(self, across: float, down: float, pressed: bool, wheel: float) -> None:
+    def steer(self, across: float, down: float, pressed: bool, *, wheel: float) -> None:
         """The pointer's place is in shares of the picture's sides."""
         view, place = self.value, (across * self.size[0], down * self.size[1])
         if self._held is not None:

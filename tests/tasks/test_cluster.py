@@ -2,21 +2,10 @@ import os
 import signal
 
 import pytest
-from distributed import Client, LocalCluster
 
 import gpulab
 
 GENESIS = gpulab.BITCOIN_BLOCKS[0]
-
-
-@pytest.fixture(scope="module")
-def client():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
-    with (
-        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
-        Client(cluster) as client,
-    ):
-        yield client
 
 
 def test_a_cluster_finds_the_smallest_nonce(client):

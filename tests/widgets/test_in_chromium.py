@@ -1,13 +1,17 @@
 """`gpulab lab`, a real kernel and a real browser."""
 
+import base64
 import json
 import os
 import time
 import urllib.error
 import urllib.request
 
+import numpy as np
 import pytest
+from PIL import Image
 
+import gpulab
 from tests.browser import chromium, find_chromium, lab_server, wait_until
 from tests.slow_link import SlowLink
 
@@ -218,3 +222,59 @@ def test_the_hash_panel_lights_up_searches_and_plots(lab):
     assert lab.js(lit) > 1000
     lab.click(element(".gpulab-hash button + button"))
     lab.wait(element(".gpulab-hash-side > img") + ".offsetHeight > 100")
+
+
+def test_the_wheel_zooms_and_a_snapshot_downloads_the_exact_frame(lab, tmp_path):
+    lab.call("Page.setDownloadBehavior", behavior="allow", downloadPath=str(tmp_path))
+    lab.new_notebook("import gpulab\nview = gpulab.gallery.mandelbrot.live(size=(321, 121))\nview")
+    lab.run()
+    lab.wait(f"{element('.gpulab-caption')}?.textContent")
+    x, y = lab.place(PICTURE, 0.3, 0.4)
+    lab.call("Input.dispatchMouseEvent", type="mouseWheel", x=x, y=y, deltaX=0, deltaY=-600)
+    lab.wait(f"{element('.gpulab-viewport')}.textContent.includes('magnified 4×')")
+    lab.click(element(".gpulab-snapshot"))
+    wait_until((tmp_path / "mandelbrot.png").exists, "the download")
+    view = lab.python("tuple(view.controls['view'].value)")
+    expected = gpulab.gallery.mandelbrot.render(0, (321, 121), view=view)
+    assert np.array_equal(Image.open(tmp_path / "mandelbrot.png").convert("RGBA"), expected)
+    wait_until(lambda: lab.python("view.playing"), "it to play again")
+
+
+@pytest.mark.parametrize("kind", ["video/mp4", "image/gif", "image/png"])
+def test_the_browser_plays_what_is_saved(page, tmp_path, kind):
+    shader = gpulab.shader(lambda t: (0.8, 0.4, 0.1) if t < 0.5 else (0.1, 0.5, 0.9))
+    saved = shader.save(tmp_path / kind.replace("/", "."), 1, 10, (101, 51))
+    data = base64.b64encode(saved.path.read_bytes()).decode()
+    last = page.js(f"""(async () => {{
+      const bytes = Uint8Array.from(atob("{data}"), (letter) => letter.charCodeAt(0));
+      let picture = document.createElement("video");
+      if ("{kind}" === "video/mp4") {{
+        Object.assign(picture, {{ muted: true, src: URL.createObjectURL(new Blob([bytes])) }});
+        await picture.play();
+        await new Promise((ended) => (picture.onended = ended));
+      }} else {{
+        const decoder = new ImageDecoder({{ data: bytes, type: "{kind}" }});
+        picture = (await decoder.decode({{ frameIndex: 9 }})).image;
+      }}
+      const pen = new OffscreenCanvas(1, 1).getContext("2d");
+      pen.drawImage(picture, -20, -20);
+      return [...pen.getImageData(0, 0, 1, 1).data];
+    }})()""")
+    # Without a GPU, Chromium's conversion of video colours is a little short of blue.
+    assert last == pytest.approx([25, 127, 229, 255], abs=7 if kind == "video/mp4" else 0)
+
+
+def test_an_inspection_links_its_panes(lab):
+    lab.new_notebook("import gpulab\ngpulab.inspect(gpulab.gallery.julia, measure=False)")
+    lab.run()
+    rows = "[...panel.node.querySelectorAll('.gpulab-code [data-line]')]"
+    line = f"{rows}.find((each) => each.textContent.includes('colormap('))"
+    lab.wait(line)
+    lab.js(f"{line}.scrollIntoView({{ block: 'center' }})")
+    time.sleep(0.5)
+    lab.drag(*[lab.place(line, 0.1)] * 2)
+    sass = element(".gpulab-code section:last-child > div")
+    lab.wait(f"{sass}.scrollTop > 0")
+    assert "MUFU.SQRT" in lab.js(
+        f"[...{sass}.querySelectorAll('.gpulab-lit')].map((e) => e.textContent).join()"
+    )

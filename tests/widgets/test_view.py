@@ -215,3 +215,36 @@ def test_the_output_holds_a_still_picture(watch):
     assert still.size == (640, 360) and still.getpixel((5, 5))[0] > 250
     assert bundle["text/plain"] == "<LiveView of <lambda>>"
     assert "application/vnd.jupyter.widget-view+json" in bundle
+
+
+def test_a_drag_and_the_wheel_move_the_view(watch):
+    viewer = watch(view := gpulab.gallery.mandelbrot.live(size=(200, 100), playing=False))
+    for pointer in ([0.5, 0.5, True], [0.75, 0.5, True], [0.75, 0.5, False], [0.1, 0.1, False]):
+        viewer.tell({"pointer": pointer})
+    viewer.tell({"pointer": [0.5, 0.5, False], "wheel": -300})
+    assert view.controls["view"].value == pytest.approx((-1.85, 0, 1.25))
+    expected = gpulab.gallery.mandelbrot.render(0, (200, 100), view=view.controls["view"].value)
+    while not np.array_equal(viewer.frame(last=True)[1], expected):
+        pass
+    assert "float32" not in view.controls["view"]._text.value
+    view.controls["view"].value = (-0.75, 0.1, 1e-7)
+    assert "float32 has run out" in view.controls["view"]._text.value
+
+
+def test_a_simulation_keeps_its_state_while_it_rests_and_catches_up(watch, device):
+    viewer = watch(view := gpulab.gallery.heat.live(size=(96, 64), playing=False, device=device))
+    viewer.frame(last=True)
+    for t in (0.5, 4.0, 0.25):  # the last starts again
+        wait_until(lambda: not live_threads(), "the view to rest")
+        view.t = t
+        message, picture = viewer.frame(last=True)
+        assert message["t"] == t
+        assert np.array_equal(picture, gpulab.gallery.heat.render(t, (96, 64), device=device))
+
+
+def test_an_array_is_no_control_and_outlasts_a_change_of_one(watch):
+    shader = gpulab.shader(lambda x, y, image=None, gain=0.0: gain * gpulab.pixel(image, x, y))
+    viewer = watch(view := shader.live(size=(8, 8), image=np.ones((8, 8)), playing=False))
+    viewer.frame(last=True)
+    view.controls["gain"].value = 1.0
+    assert list(view.controls) == ["gain"] and viewer.frame(last=True)[1].min() == 255

@@ -27,15 +27,19 @@ from gpulab.compiler.targets.native import NativeFunction, register_lanes
 NARROWEST_ROW = 8  # that gets a gang to itself
 THREADS_AT_A_TIME = 2**14  # that a worker claims
 _SIZES = [f"{name}.{axis}" for name in ("nctaid", "ntid") for axis in "xyz"]
-_SIZES += ["dynamic_bytes", "threads", "gangs", "blocks_at_a_time"]
+_SIZES += ["dynamic_bytes", "threads", "gangs", "blocks_at_a_time", "sampled"]
 _TABLES = ["firsts", "masks", "tid.x", "tid.y", "tid.z"]
+LARGEST_SAMPLE = MOST_THREADS
 GEOMETRY = np.dtype(
-    [(name, "i4") for name in _SIZES] + [(name, "i4", MOST_THREADS + WARP) for name in _TABLES]
+    [(name, "i4") for name in _SIZES]
+    + [(name, "i4", MOST_THREADS + WARP) for name in [*_TABLES, "sample"]]
 )
 
 
-def layout_for(graph: Graph, block: tuple[int, int, int]) -> Layout:
-    """There are few layouts, because each is compiled by itself."""
+def layout_for(graph: Graph, block: tuple[int, int, int] | None) -> Layout:
+    """There are few layouts, because each is compiled by itself. With no block, one for any."""
+    if block is None:
+        return Layout(WARP if graph.uses_warps else register_lanes(), False)
     width, is_one_row = block[0], math.prod(block) == block[0]
     if graph.uses_warps:
         return Layout(WARP, is_one_row or width % WARP == 0)
@@ -46,12 +50,22 @@ def layout_for(graph: Graph, block: tuple[int, int, int]) -> Layout:
 
 
 @lru_cache(maxsize=64)
-def geometry_of(grid: Grid, layout: Layout) -> NDArray[Any]:
+def geometry_of(grid: Grid, layout: Layout, sample: tuple[int, ...]) -> NDArray[Any]:
     threads = math.prod(grid.threads)
     row = grid.threads[0] if layout.rows else threads
     starts = [(at, x) for at in range(0, threads, row) for x in range(0, row, layout.lanes)]
-    at_a_time = max(1, min(THREADS_AT_A_TIME // threads, math.prod(grid.blocks) // 256))
-    sizes = *grid.blocks, *grid.threads, grid.shared_bytes, threads, len(starts), at_a_time
+    at_a_time = max(
+        1, min(THREADS_AT_A_TIME // threads, (len(sample) or math.prod(grid.blocks)) // 256)
+    )
+    sizes = (
+        *grid.blocks,
+        *grid.threads,
+        grid.shared_bytes,
+        threads,
+        len(starts),
+        at_a_time,
+        len(sample),
+    )
     tables: list[Any] = [
         [at + x for at, x in starts],
         [2 ** min(row - x, layout.lanes) - 1 for _, x in starts],
@@ -62,6 +76,7 @@ def geometry_of(grid: Grid, layout: Layout) -> NDArray[Any]:
         geometry[name] = size
     for name, table in zip(_TABLES, tables, strict=True):
         geometry[name][: len(table)] = np.array(table).astype("i4")
+    geometry["sample"][: len(sample)] = sample
     return geometry
 
 
@@ -99,7 +114,11 @@ def compile_blocks(
     pauses = Pauses(worker, graph, divergence, values, warps, watch)
     across, down, deep = (builder.zext(given[f"nctaid.{axis}"], I64) for axis in "xyz")
     count = builder.mul(builder.mul(across, down), deep)
-    with worker.share_of(count, builder.zext(given["blocks_at_a_time"], I64)) as number:
+    is_sample = code.any(given["sampled"])
+    count = builder.select(is_sample, builder.zext(given["sampled"], I64), count)
+    with worker.share_of(count, builder.zext(given["blocks_at_a_time"], I64)) as turn:
+        listed = code.get(I32, field("sample", builder.select(is_sample, turn, I64(0))))
+        number = builder.select(is_sample, builder.zext(listed, I64), turn)
         worker.begin_block(number)
         watch.begin_block(number)
         row = builder.udiv(number, across)

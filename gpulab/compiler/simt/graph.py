@@ -52,6 +52,12 @@ class Op:
     arrays: tuple[Array, ...] = ()
 
     @property
+    def is_float_arithmetic(self) -> bool:
+        is_call = self.name == "libm" or (self.name == "llvm" and self.data in ("fma", "sqrt"))
+        is_plain = self.name in ("fadd", "fsub", "fmul", "fdiv")
+        return self.type in ("float", "double") and (is_plain or is_call)
+
+    @property
     def nbytes(self) -> int:
         """That an access moves."""
         return max(bits_of(self.operands[1].type if self.name == "store" else self.type) // 8, 1)

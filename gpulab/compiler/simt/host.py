@@ -59,12 +59,18 @@ class HostKernel:
     def _static_bytes(self, space: str) -> int:
         return sum(array.nbytes or 0 for array in self.graph.arrays if array.space == space)
 
-    def code_for(self, grid: Grid, new_watcher: Callable[[], Watcher] | None = None) -> GridCode:
-        layout = layout_for(self.graph, grid.threads)
+    def code_for(
+        self,
+        grid: Grid,
+        new_watcher: Callable[[], Watcher] | None = None,
+        sample: tuple[int, ...] = (),
+    ) -> GridCode:
+        """With a `sample`, it runs only the blocks of those numbers."""
+        layout = layout_for(self.graph, None if sample else grid.threads)
         with self._compiling:
             if layout not in self._codes:
                 self._codes[layout] = compile_blocks(self.graph, self._ranks, layout, self.checks)
-        code, geometry = self._codes[layout], geometry_of(grid, layout)
+        code, geometry = self._codes[layout], geometry_of(grid, layout, sample)
         geometry_address = geometry.ctypes.data_as(ctypes.c_void_p)  # which keeps it alive
 
         def work(shared: int, parameters: int, recruit: Callable[[], None]) -> None:

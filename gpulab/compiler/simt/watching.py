@@ -67,6 +67,8 @@ class Checks:
         self.signs |= {probe.block: probe.op for probe in reversed(self.probes)}
         self.beyond = {barrier: self._beyond(barrier) for barrier in self.barriers}
         self._count_turns()
+        # Threads that enter these are counted, after the probes' totals.
+        self.computing = [b for b in graph.blocks if any(op.is_float_arithmetic for op in b.ops)]
 
     def _beyond(self, barrier: Block) -> set[Block]:
         """Where a thread is that has gone round the barrier, and is not just returning."""
@@ -137,6 +139,9 @@ class _Checked(Watch):
     def enter(self, block: Block, mask: Any) -> None:
         code, checks = self._code, self._checks
         self._turn = self._values.whole(block.turn) if block.turn else I64(0)
+        if block in checks.computing:
+            number = len(checks.probes) + checks.computing.index(block)
+            code.add_to(code.at(self._totals, 8 * number), code.count(mask, I64))
         for at, barrier in enumerate(checks.barriers):
             if block in checks.beyond[barrier]:
                 bypasser = self._builder.or_(I64((block.index + 1) << 32), self._thread(mask))

@@ -46,10 +46,10 @@ class Layout(NamedTuple):
 
 
 # A short program is bound by memory, so it gets 16-byte stores. If it reads arrays, its run goes
-# down instead, which keeps a warp's reads side by side, unless 16-byte loads serve too. In any other program a warp covers a
-# squarish patch, whose pixels tend to branch alike.
-ROWS, COLUMNS = Layout((4, 1), (16, 8), 16), Layout((1, 4), (64, 2), 2)
-STENCILS, PATCHES = Layout((4, 1), (32, 4), 2), Layout((1, 1), (8, 16), 2)
+# down instead, which keeps a warp's reads side by side, unless 16-byte loads serve too. In any
+# other program a warp covers a squarish patch, whose pixels tend to branch alike.
+ROWS, COLUMNS = Layout((4, 1), (32, 4), 8), Layout((1, 4), (64, 2), 2)
+STENCILS, PATCHES = Layout((4, 1), (32, 8), 2), Layout((1, 1), (8, 16), 2)
 
 _NUMBA_TYPES: dict[Any, Any] = {
     ctypes.c_uint64: types.uint64,
@@ -98,7 +98,7 @@ def _paint(typing: Any, arguments: Any, column: Any, row: Any, frame: Any, fits:
     return types.void(arguments, types.int32, types.int32, types.int32, fits), generate
 
 
-def link(ptx: str, architecture: str, *options: str) -> tuple[bytes, str]:
+def _link(ptx: str, architecture: str, *options: str) -> tuple[bytes, str]:
     """Machine code, and what the assembler said of it."""
     linker = nvjitlink.create(1 + len(options), [f"-arch={architecture}", *options])
     try:
@@ -121,14 +121,14 @@ def compile_kernel(
     capability = divmod(int(architecture.removeprefix("sm_")), 10)
     try:
         ptx, _ = cuda.compile_ptx(function, signature, lineinfo=lineinfo, cc=capability)
-        cubin, _ = link(ptx, architecture, *["-lineinfo"] * lineinfo)
+        cubin, log = _link(ptx, architecture, *["-lineinfo", "-verbose", "-Xptxas=-v"] * lineinfo)
     except Exception as error:
         raise CompileError(
             f"The CUDA toolkit could not compile for {architecture}: {error}\n"
             "gpulab[cu12] serves sm_50 to sm_121, and gpulab[cu13] sm_75 and later."
         ) from error
     (entry,) = re.findall(r"\.entry (\w+)", ptx)
-    return CudaCode(cubin, entry, ptx)
+    return CudaCode(cubin, entry, ptx, log)
 
 
 def compile_pixels(

@@ -10,9 +10,9 @@ from numba.cuda.extending import intrinsic
 
 from gpulab.backends.contract import Device, Grid
 from gpulab.compiler.targets.cuda import compile_kernel
-from gpulab.compiler.targets.scalars import GLOBAL_MEMORY
 from gpulab.compiler.targets.cuda_words import BalancedWordCode
 from gpulab.compiler.targets.instructions import I32, I64
+from gpulab.compiler.targets.scalars import GLOBAL_MEMORY
 from gpulab.compiler.targets.sweeping import (
     ANSWER,
     FIRST,

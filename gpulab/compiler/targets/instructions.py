@@ -80,7 +80,7 @@ class Instructions(ABC):
             case "lookup":
                 return self._item(self._table(node), operands[0], node.data.dtype, result)
             case "load":
-                return self._item(*operands, node.data, result)
+                return self._item(operands[0], operands[1], node.data, result)
             case _ if node.kind is not Kind.FLOAT:
                 return getattr(builder, _INTEGER_METHODS.get(op, op))(*operands)
             case "neg":

@@ -56,7 +56,7 @@ class ScalarCode(Instructions):
         if node.op == "beside" and "four" in self._inputs:
             column, place = self._inputs["four"]
             if 0 <= place + node.data < 4:
-                return self._one_of_four(*operands[1:], column, place + node.data)
+                return self._one_of_four(operands[1], operands[2], column, place + node.data)
         if node.op == "estimate":
             instruction, times = node.data
             return self.builder.fmul(self._estimate(instruction, *operands[1:]), F32(times))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpulab.backends import discovery
-from gpulab.backends.contract import Grid
+from gpulab.backends.contract import Grid, Queue
 from gpulab.compiler.simt.watching import COUNTERS, Checks
 from gpulab.compiler.simt.worker import MOST_THREADS
 from gpulab.errors import BoundsError
@@ -19,7 +19,7 @@ from gpulab.kernels.checking.report import CheckReport, Seen
 from gpulab.kernels.grids import check_limits
 from gpulab.kernels.launching import Binding
 from gpulab.kernels.staging import staged
-from gpulab.kernels.variants import Variants
+from gpulab.kernels.variants import Variant, Variants
 
 TRACED_THREADS = 1024
 
@@ -27,8 +27,10 @@ TRACED_THREADS = 1024
 class _Watch:
     """What the workers of one checked launch have in common."""
 
-    def __init__(self, checks: Checks, grid: Grid, parts: Sequence[Part]) -> None:
-        self.checks, self.grid, self.plan = checks, grid, Plan(checks, grid, parts)
+    def __init__(
+        self, checks: Checks, grid: Grid, parts: Sequence[Part], is_sample: bool, races: bool
+    ) -> None:
+        self.checks, self.grid, self.plan = checks, grid, Plan(checks, grid, parts, races)
         self._planes = self.plan.add_planes(self.plan.table, self.plan.of_arguments)
         blocks, threads = math.prod(grid.blocks), math.prod(grid.threads)
         scopes = {op.data for op in checks.graph.ops("fence")}
@@ -38,7 +40,8 @@ class _Watch:
             "probe_count": len(checks.probes),
             "threads": threads,
             "block_shift": names.STAMP_BITS - blocks.bit_length(),
-            "trace_every": every + (every > 1),  # or a 2-D grid's sample is often its edge
+            # With an even step, a 2-D grid's traced blocks are often its edge.
+            "trace_every": 1 if is_sample else every + (every > 1),
             "syncs_warps": self.plan.syncs_warps,
             "has_fences": bool(scopes),
             "fences": self._fences.ctypes.data if self._fences.size else 0,
@@ -57,10 +60,12 @@ class _Watch:
         probes, states = self.checks.probes, [watcher.state for watcher in self.watchers]
         arrays = {probe.array for probe in probes}
         views = {each: findings.view_of(each, self.plan.arguments, self.grid) for each in arrays}
-        totals = np.sum([state["totals"][: len(probes)] for state in states], axis=0).tolist()
+        sums = np.sum([state["totals"] for state in states], axis=0).tolist()
+        totals = sums[: len(probes)]
+        entries = dict(zip(self.checks.computing, sums[len(probes) :], strict=False))
         most = np.max([state["most"] for state in states], axis=0).tolist()
         trace = np.concatenate([watcher.trace for watcher in self.watchers])
-        return Seen(probes, views, totals, dict(zip(COUNTERS, most, strict=True)), trace)
+        return Seen(probes, views, totals, dict(zip(COUNTERS, most, strict=True)), trace, entries)
 
 
 class _Watcher:
@@ -93,18 +98,28 @@ def check(variants: Variants, grid: Grid, stream: int | None, *arguments: Any) -
     cpu = discovery.device("cpu")
     check_limits(grid, cpu)
     variant, parts = variants.for_arguments(arguments)
-    kernel = variant.checked
-    assert kernel.checks
     with cpu.use() as queue, staged(parts, cpu, queue) as here:
-        watch = _Watch(kernel.checks, grid, here)
-        binding = Binding(
-            variant, kernel.code_for(grid, watch.new_watcher), grid, cpu, queue, nbytes_of(here)
-        )
-        try:
-            binding.run(here)
-        except BoundsError:
-            for watcher in watch.watchers:  # an index that was read from unwritten memory
-                if watcher.state["finding"]:
-                    raise watcher.finding() from None
-            raise
-    return CheckReport(variants.name, grid, str(cpu), watch.seen())
+        return run_checked(variant, grid, here, queue)
+
+
+def run_checked(
+    variant: Variant,
+    grid: Grid,
+    parts: Sequence[Part],
+    queue: Queue,
+    sample: tuple[int, ...] = (),
+    races: bool = True,
+) -> CheckReport:
+    """The parts are on the CPU. A `sample` names the only blocks to run."""
+    cpu, kernel = discovery.device("cpu"), variant.checked
+    assert kernel.checks
+    watch = _Watch(kernel.checks, grid, parts, bool(sample), races)
+    code = kernel.code_for(grid, watch.new_watcher, sample)
+    try:
+        Binding(variant, code, grid, cpu, queue, nbytes_of(parts)).run(parts)
+    except BoundsError:
+        for watcher in watch.watchers:  # an index that was read from unwritten memory
+            if watcher.state["finding"]:
+                raise watcher.finding() from None
+        raise
+    return CheckReport(variant.source.function.__name__, grid, str(cpu), watch.seen())

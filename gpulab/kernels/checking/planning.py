@@ -50,7 +50,7 @@ class Habits:
 @lru_cache(maxsize=16)
 def habits_of(checks: Checks) -> Habits:
     graph, probes = checks.graph, checks.probes
-    if len(probes) > MOST_PROBES:
+    if max(len(probes), len(checks.computing)) > MOST_PROBES:
         raise DeviceError(f"{graph.name} has {len(probes)} accesses; check takes {MOST_PROBES}.")
     starts = [graph.blocks[0], *(barrier.targets[0] for barrier in checks.barriers)]
     covered = {
@@ -80,10 +80,10 @@ class Region:
 
 
 class Plan:
-    """The parts' arrays are on the host."""
+    """The parts' arrays are on the host. Without `races`, no access is a rival of another."""
 
-    def __init__(self, checks: Checks, grid: Grid, parts: Sequence[Part]) -> None:
-        self._checks, self._habits = checks, habits_of(checks)
+    def __init__(self, checks: Checks, grid: Grid, parts: Sequence[Part], races: bool) -> None:
+        self._checks, self._habits, self._races = checks, habits_of(checks), races
         self.table = np.zeros(len(checks.probes), PROBE)
         self.table["kind"], self.table["acquires"] = self._habits.kinds, self._habits.acquires
         self.table["shared"], has_fences = -1, any(checks.graph.ops("fence"))
@@ -123,12 +123,13 @@ class Plan:
         for at in members:
             rivals = {
                 kinds[other]
-                for other in members
+                for other in (members if self._races else ())
                 if WRITE in (kinds[at], kinds[other]) or kinds[at] != kinds[other]
                 if not is_shared or self._habits.stretches[at] & self._habits.stretches[other]
             }
             row = self.table[at]
-            row["rivals"], row["is_recorded"] = sum(1 << kind for kind in rivals), bool(rivals)
+            row["rivals"] = sum(1 << kind for kind in rivals)
+            row["is_recorded"] = bool(rivals) or (is_shared and kinds[at] == WRITE)
             row["start"] = spans[probes[at].array].start - first
             row["cell_shift"], row["cells"] = cell.bit_length() - 1, probes[at].op.nbytes // cell
             planes |= rivals

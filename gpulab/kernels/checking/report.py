@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpulab.backends.contract import Grid
-from gpulab.compiler.simt.graph import Array
+from gpulab.compiler.simt.graph import Array, Block
 from gpulab.compiler.simt.watching import Probe
 from gpulab.kernels.checking import patterns, picture
 from gpulab.kernels.checking.findings import View
@@ -28,6 +28,7 @@ class Seen:
     totals: list[int]  # by probe
     most: Mapping[tuple[str, str], int]  # of any one thread, by space and operation
     trace: NDArray[np.int64]  # of a sample of blocks and of loops' turns
+    entries: Mapping[Block, int]  # of threads into the blocks that compute
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,8 @@ class Access:
     count: int
     coalescing: float | None
     bank_ways: int | None
-    _sectors: tuple[float, float] = field(repr=False)
+    _sectors: tuple[float, float] = field(repr=False)  # needed and touched
+    _probe: Probe = field(repr=False)
 
     @property
     def pattern(self) -> str:
@@ -104,7 +106,7 @@ class CheckReport:
         count = sum(seen.totals[number] for number in numbers)
         patterns_seen = needed / touched if touched else None, max(ways, default=None)
         what = array.name, array.space, KINDS[probe.op.name], site.line, site.text
-        return Access(*what, count, *patterns_seen, (needed, touched))
+        return Access(*what, count, *patterns_seen, (needed, touched), probe)
 
     @property
     def coalescing(self) -> float:

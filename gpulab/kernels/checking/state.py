@@ -49,7 +49,7 @@ STATE = np.dtype(
         ("is_counted", "i8", len(COUNTERS)),
         ("counters", "i4", (len(COUNTERS), COUNTER_LENGTH)),
         ("wanted", "u1", MOST_PROBES),
-        ("totals", "i8", MOST_PROBES),
+        ("totals", "i8", 2 * MOST_PROBES),  # and then entries into blocks that compute
         ("cell_counts", "i8", MOST_PROBES),  # by shared array
         ("unwritten", "i8", MOST_PROBES),
         ("acquired", "u1", MOST_THREADS),

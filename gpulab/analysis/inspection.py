@@ -179,8 +179,10 @@ def _with_mistakes(found: Inspection, more: Sequence[Mistake]) -> Inspection:
     return replace(found, mistakes=tuple(everything))
 
 
-def _suspects(found: Inspection) -> list[str]:
-    return [*dict.fromkeys(_SUSPECTS[each.kind] for each in found.mistakes if each.kind != "fault")]
+def _suspects(found: Inspection, device: Device) -> list[str]:
+    """Most mistakes cost nothing on the CPU."""
+    kinds = _SUSPECTS.keys() if device.type == "gpu" else {"uncoalesced"}
+    return [*dict.fromkeys(_SUSPECTS[each.kind] for each in found.mistakes if each.kind in kinds)]
 
 
 def _of_scene(scene: Scene, gpu: Architecture, device: Device, measure: bool) -> Inspection:
@@ -206,7 +208,7 @@ def _of_scene(scene: Scene, gpu: Architecture, device: Device, measure: bool) ->
         return found
     with device.use() as queue:
         work, (launch, _) = scene.work(device, queue), scene.bind(device, queue)
-        point = roofline.measure(formula.name, device, work, launch, _suspects(found))
+        point = roofline.measure(formula.name, device, work, launch, _suspects(found, device))
     return replace(found, roofline=point)
 
 
@@ -258,7 +260,7 @@ def _of_job(job: Job, gpu: Architecture, device: Device, measure: bool) -> Inspe
         return found
     with device.use() as queue:
         launch = Bench(job.parts, device, queue).bind(variant, job.parts, grid)
-        point = roofline.measure(name, device, work, launch, _suspects(found))
+        point = roofline.measure(name, device, work, launch, _suspects(found, device))
     return replace(found, roofline=point)
 
 

@@ -101,7 +101,7 @@ class Roofline(Tabular):
         return {
             "Time": f"{duration(seconds)} on {self.device}",
             "Memory": f"{scaled(work.nbytes, 'B')} at {scaled(work.nbytes / seconds, 'B/s')}",
-            "Arithmetic": flops + special,
+            "Arithmetic": flops + special if self.flops or special else "none",
             "Verdict": self.verdict,
         }
 
@@ -131,7 +131,7 @@ def _verdict(point: Roofline, device: Device, suspects: Sequence[str]) -> str:
         cause = (
             "It is too short to say more: starting it takes much of its time. Give it more work."
         )
-    elif suspects and device.type == "gpu":
+    elif suspects:
         cause = f"Look first at {' and '.join(suspects)}."
     elif (repeats := (work.requested_bytes + work.shared_bytes) / max(work.nbytes, 1)) > 4:
         cause = (

@@ -21,6 +21,7 @@ from gpulab.kernels.grids import as_written, read_brackets
 from gpulab.kernels.kernel import Kernel
 
 MOST_CANDIDATES = 100_000
+SIDES = ("block x", "block y", "block z")
 
 
 @dataclass(frozen=True)
@@ -106,9 +107,13 @@ class Space:
         self.given = Job(self._variants, self.arguments, given_grid, self._home)
         self._blocks = None if callable(block) else self._block_shapes(block)
         self._block = block
-        self.candidates = self._candidates()
         compiled = {*self._constants} | _asked_by(*map(self._derived.get, self._constants))
-        self.free = list(self._values)
+        self.axes = self._values | {
+            name: sorted({block[axis] for block in self._blocks})
+            for axis, name in enumerate(SIDES)
+            if self._blocks
+        }
+        self.candidates = self._candidates()
         self.dear = [False] * 3 + [name in compiled for name in self._values]
 
     def _named(self, setting: Sequence[int]) -> dict[str, Any]:
@@ -131,8 +136,8 @@ class Space:
     def _block_shapes(self, block: Any) -> list[Sizes]:
         if block is None:
             return self.given.block_shapes()
-        is_flat = isinstance(block, tuple) and not any(map(np.ndim, block))
-        if not isinstance(block, Iterable) or (is_flat and len(block) <= 3):
+        is_one = isinstance(block, tuple) and len(block) <= 3 and not any(map(np.ndim, block))
+        if is_one or not isinstance(block, Iterable):
             return [_shape(block)]
         return [*map(_shape, _listed("block", (tuple(b) if np.ndim(b) else b for b in block)))]
 
@@ -145,7 +150,7 @@ class Space:
             itertools.product(*map(range, lengths)),
             key=lambda at: sum(abs(a - (n - 1) // 2) for a, n in zip(at, lengths, strict=True)),
         )
-        sides = [sorted({block[axis] for block in self._blocks or ()}) for axis in range(3)]
+        sides = [self.axes.get(name, []) for name in SIDES]
         found = {}
         for setting in settings:
             named = self._named(setting)

@@ -64,7 +64,7 @@ class Tuning(Tabular):
     candidates: int
     tuning_seconds: float
     _best: Candidate
-    _free: list[str]  # the parameters that are not derived
+    _axes: dict[str, list[Any]]  # the values of each free parameter and side of a block
     _place: Device
     _launch: Grid
     _shapes: list[Any] | None  # of the tuned arrays, if the grid is good only for those
@@ -195,7 +195,7 @@ def tune(
         len(points),
         time.perf_counter() - began,
         candidate,
-        space.free,
+        space.axes,
         place,
         job.grid,
         None if space.is_covering else _shapes_of(job),

@@ -9,6 +9,7 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, FuncFormatter, NullFormatter, PercentFormatter
 
+from gpulab.analysis.space import SIDES
 from gpulab.tables import duration, scaled
 from gpulab.widgets.plots import INK, Plot
 
@@ -114,24 +115,12 @@ def overview(found: "Inspection") -> Plot:
     return Plot(figure, "instructions, occupancy and roofline")
 
 
-def _settings(tuning: "Tuning") -> list[dict[str, Any]]:
-    """What each trial set. A block's sides count only if the parameters do not fix them."""
-    found = [{name: trial.parameters[name] for name in tuning._free} for trial in tuning.trials]
-    if len({(*each.values(),) for each in found}) < len(found) or not tuning._free:
-        for named, trial in zip(found, tuning.trials, strict=True):
-            named.update(zip(("block x", "block y", "block z"), trial.block, strict=True))
-    return found
-
-
-def _in_order(values: Any) -> list[Any]:
-    distinct = [*dict.fromkeys(values)]
-    return sorted(distinct) if all(isinstance(each, int | float) for each in distinct) else distinct
-
-
 def heat_map(tuning: "Tuning") -> Plot:
     """Over the two settings with the most values. A cell has the best of the others."""
-    settings = _settings(tuning)
-    values = {name: _in_order(each[name] for each in settings) for name in settings[0]}
+    values = tuning._axes
+    settings = [
+        each.parameters | dict(zip(SIDES, each.block, strict=True)) for each in tuning.trials
+    ]
     widest = sorted(values, key=lambda name: -len(values[name]))[:2]
     names = [name for name in values if name in widest and len(values[name]) > 1] or widest[:1]
     across, down = (values[name] if name else [None] for name in [*names, ""][:2])

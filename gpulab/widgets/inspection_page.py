@@ -1,6 +1,7 @@
 """An inspection as HTML that needs no kernel: its facts, and Python beside PTX beside SASS."""
 
 import linecache
+import re
 from html import escape
 from inspect import getblock
 from typing import TYPE_CHECKING
@@ -30,6 +31,11 @@ def _python_places(found: "Inspection") -> list[Place]:
     return sorted(places, key=lambda each: (each.file != file or each.line not in own, each))
 
 
+def _readable(text: str) -> str:
+    """Without the kernel's mangled name, which runs to hundreds of letters."""
+    return re.sub(r"_ZN\w+?_(param_\d+)", r"\1", text)
+
+
 def _panes(found: "Inspection") -> str:
     numbers = {Place(line.file, line.number): at for at, line in enumerate(found.lines)}
     flagged = {Place(each.file, each.line) for each in found.mistakes}
@@ -48,7 +54,7 @@ def _panes(found: "Inspection") -> str:
 
     def code(instructions: list[Instruction]) -> list[str]:
         rows = [
-            row(e.place if e.name else None, escape("  " * bool(e.name) + e.text))
+            row(e.place if e.name else None, escape("  " * bool(e.name) + _readable(e.text)))
             for e in instructions[:MOST_SHOWN]
         ]
         more = len(instructions) - MOST_SHOWN

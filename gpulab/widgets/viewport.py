@@ -46,5 +46,5 @@ class Viewport(ipywidgets.HBox):  # type: ignore[misc]
         places, zoom = max(3 - math.floor(math.log10(span)), 0), self._first.span / span
         times = f"{zoom:,.0f}" if zoom >= 100 else f"{zoom:.3g}"
         shortfall = view.shortfall(self.size)
-        advice = f"<b>{shortfall}</b>" if shortfall else "Drag to move, and use the wheel to zoom."
+        advice = f"<b>{shortfall}</b>" if shortfall else "Drag to move, scroll to zoom."
         self._text.value = f"{x:.{places}f} {y:+.{places}f}i, magnified {times}×<br>{advice}"

@@ -26,11 +26,12 @@ from gpulab.errors import (
 )
 
 if TYPE_CHECKING:
-    from gpulab import gallery, puzzles
+    from gpulab import gallery, hashes, puzzles
     from gpulab.analysis.comparison import Comparison, compare
     from gpulab.analysis.inspection import Inspection, inspect
     from gpulab.analysis.tuning import Tuning, tune
-    from gpulab.hashing.blocks import BITCOIN_BLOCKS
+    from gpulab.hashing.blocks import BITCOIN_BLOCKS, QUARKCOIN_GENESIS
+    from gpulab.compiler.words import Word
     from gpulab.hashing.checks import HashBatch, check_hashes
     from gpulab.hashing.headers import Header
     from gpulab.hashing.searching import Found, search
@@ -56,6 +57,8 @@ if TYPE_CHECKING:
 # These need NumPy, Numba or ipywidgets, which are slow to import.
 _LOADED_ON_USE = {
     "BITCOIN_BLOCKS": "hashing.blocks",
+    "QUARKCOIN_GENESIS": "hashing.blocks",
+    "Word": "compiler.words",
     "Found": "hashing.searching",
     "HashBatch": "hashing.checks",
     "HashPanel": "widgets.hash_lab",
@@ -154,6 +157,9 @@ __all__ = [
     "device_array",
     "devices",
     "gallery",
+    "hashes",
+    "Word",
+    "QUARKCOIN_GENESIS",
     "hash_panel",
     "hsv",
     "inspect",
@@ -178,7 +184,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("gallery", "puzzles"):
+    if name in ("gallery", "hashes", "puzzles"):
         return import_module(f"gpulab.{name}")
     if name not in _LOADED_ON_USE:
         raise AttributeError(f"module 'gpulab' has no attribute {name!r}")

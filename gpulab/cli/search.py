@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--block",
         type=numbers.whole_number,
         metavar="HEIGHT",
-        help="a built-in real block, such as 0",
+        help="a built-in real block, such as 0: Bitcoin's, or with --algorithm quark, Quarkcoin's",
     )
     source.add_argument("--text", help="a made-up block that holds this text")
     target = parser.add_argument_group(
@@ -31,7 +31,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--stop", type=numbers.whole_number, default=2**32, help="the nonce after the last"
     )
-    parser.add_argument("--algorithm", default="sha256d", help="default: %(default)s")
+    parser.add_argument("--algorithm", default="sha256d", help="or quark (default: %(default)s)")
+    parser.add_argument("--form", help="branching or staged (default: the faster)")
 
 
 def _header(options: argparse.Namespace) -> "gpulab.Header":
@@ -41,10 +42,12 @@ def _header(options: argparse.Namespace) -> "gpulab.Header":
         return gpulab.Header.from_hex(
             sys.stdin.read() if options.header == ["-"] else " ".join(options.header)
         )
-    if options.block not in gpulab.BITCOIN_BLOCKS:
-        heights = ", ".join(map(str, gpulab.BITCOIN_BLOCKS))
+    is_quark = options.algorithm.strip().lower() == "quark"
+    blocks = {0: gpulab.QUARKCOIN_GENESIS} if is_quark else gpulab.BITCOIN_BLOCKS
+    if options.block not in blocks:
+        heights = ", ".join(map(str, blocks))
         raise gpulab.ArgumentError(f"Block {options.block} is not among those built in: {heights}.")
-    return gpulab.BITCOIN_BLOCKS[options.block]
+    return blocks[options.block]
 
 
 def _target(options: argparse.Namespace) -> "gpulab.Target | None":
@@ -60,7 +63,7 @@ def _target(options: argparse.Namespace) -> "gpulab.Target | None":
 def run(options: argparse.Namespace) -> None:
     job = _header(options), _target(options), options.start, options.stop, options.algorithm
     try:
-        found = gpulab.search(*job, device=options.device, progress=sys.stderr.isatty())
+        found = gpulab.search(*job, form=options.form, device=options.device, progress=sys.stderr.isatty())
     except gpulab.SearchInterrupted as interrupt:
         print(f"Nothing passed so far. Resume with --start {interrupt.resume}", file=sys.stderr)
         if options.json:

@@ -18,6 +18,9 @@ class KernelCache(Generic[Kernel]):
         self._kernels: dict[tuple[str, str], Kernel] = {}
         self._compiling = threading.Lock()
 
+    def has(self, device: Device) -> bool:
+        return (device.target, device.architecture) in self._kernels
+
     def keep(self, device: Device, kernel: Kernel) -> None:
         """One that was compiled elsewhere."""
         self._kernels[target_of(device, self._job), device.architecture] = kernel

@@ -46,8 +46,7 @@ def store_word(builder: Any, pointer_to: Any, address: Any, word: Any) -> Any:
 
 
 @Primitive
-def take_ticket(builder: Any, pointer_to: Any, address: Any) -> Any:
-    """Add 1 to a word atomically, and give what it was."""
-    return builder.zext(
-        builder.atomic_rmw("add", pointer_to(I32, address), I32(1), "monotonic"), I64
-    )
+def take_tickets(builder: Any, pointer_to: Any, address: Any, count: Any) -> Any:
+    """Add to a word atomically, and give what it was."""
+    pointer, more = pointer_to(I32, address), builder.trunc(count, I32)
+    return builder.zext(builder.atomic_rmw("add", pointer, more, "monotonic"), I64)

@@ -6,7 +6,7 @@ The result is the least, or the sum, so it does not depend on the order in which
 import ctypes
 import struct
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 from gpulab.backends.contract import Device, Grid, Queue
@@ -16,14 +16,17 @@ from gpulab.compiler.targets.sweeping import (
     ANSWER,
     FIRST,
     LEADING,
+    OFFSET_BITS,
     ONE,
     SCRATCH,
     Recipe,
     SweepKernel,
 )
-from gpulab.compiler.words import WordProgram
+from gpulab.compiler.word_programs import WordProgram
+from gpulab.compiler.words import Word
 
 GLANCES = 4000  # some 150 µs
+SLOW_TO_COMPILE = 5000  # operations
 
 
 class _Binding:
@@ -66,7 +69,8 @@ class Sweep:
     """`function` is a `WordProgram`, or plain Numba code `function(index, job)` that gives an int.
 
     `job` is a sample of the second argument: a named tuple of integers, and of tuples of them.
-    A `scattered` function waits on reads that lie far apart, and gets a thread for each index.
+    A `scattered` function waits on reads that lie far apart, and gets a thread for each index. So
+    does one whose index stands for a `size` of several items.
     """
 
     def __init__(
@@ -75,12 +79,17 @@ class Sweep:
         job: Any = (),
         adds: bool = False,
         scattered: bool = False,
+        size: int = 1,
     ) -> None:
-        self.recipe = Recipe(function, job, adds, scattered)
-        self.kernel_for = KernelCache(
-            "hash kernels", partial(compile_sweep, self.recipe)
-        ).kernel_for
+        self.recipe = Recipe(function, job, adds, scattered, size)
+        self._kernels = KernelCache("hash kernels", partial(compile_sweep, self.recipe))
+        self.kernel_for = self._kernels.kernel_for
         self._idle: dict[tuple[Device, int], list[_Binding]] = {}
+
+    def is_slow_to_compile(self, device: Device) -> bool:
+        program = self.recipe.function
+        is_long = isinstance(program, WordProgram) and program.cost() > SLOW_TO_COMPILE
+        return is_long and not self._kernels.has(device)
 
     def run(
         self,
@@ -110,3 +119,32 @@ class Sweep:
         answer = binding.wait(kernel, stop - first <= kernel.brief, stream)
         idle.append(binding)
         return answer
+
+
+class WordSweep(Sweep):
+    """A sweep of a function on words."""
+
+    def __init__(self, program: WordProgram) -> None:
+        super().__init__(program)
+        self._arguments_for = lru_cache(maxsize=8)(program.argument_values)
+
+    @staticmethod
+    def of(function: Callable[[Word, list[Word]], Word], widths: Sequence[int]) -> "WordSweep":
+        """Functions that compute alike share their kernels."""
+        return _word_sweep(WordProgram(function, widths))
+
+    def run_on(
+        self,
+        device: Device,
+        queue: Queue,
+        first: int,
+        stop: int,
+        inputs: tuple[int, ...],
+        least: int = -1,
+    ) -> tuple[int, int]:
+        """The least word, and its first index's place in the range. `least` may end it early."""
+        result = self.run(device, queue, first, stop, (*self._arguments_for(inputs), least))
+        return divmod(result, 2**OFFSET_BITS)
+
+
+_word_sweep = lru_cache(maxsize=48)(WordSweep)

@@ -1,31 +1,75 @@
-"""The hashes that a header can be searched with."""
+"""The hashes that a header can be searched with: gpulab's by name, and users' own functions."""
 
 import hashlib
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import struct
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
 
 from gpulab.compiler.words import Word
-from gpulab.errors import ArgumentError
-from gpulab.hashing.sha256 import double_sha256
+from gpulab.errors import ArgumentError, ArgumentTypeError
+from gpulab.hashing.chains import DIGEST_WORDS, Chain, Either, Hash, digest_of, name_of
+from gpulab.hashing.primitives.sha256 import double_sha256
+
+NAMES, FORMS = ("sha256d", "quark"), ("branching", "staged")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Algorithm:
-    """`on_words` is what devices run. `on_bytes` shares no code with it, and confirms its finds."""
+    """`reference` is another implementation, if the standard library has one."""
 
     name: str
-    on_words: Callable[[Sequence[Word]], list[Word]]
-    on_bytes: Callable[[bytes], bytes]
+    function: Hash
+    reference: Callable[[bytes], bytes] | None = None
+    traced: dict[str, Any] = field(default_factory=dict)  # its kernels' programs, by form
+
+    @property
+    def steps(self) -> tuple[Hash, ...]:
+        return self.function.steps if isinstance(self.function, Chain) else (self.function,)
+
+    def on_bytes(self, message: bytes) -> bytes:
+        """The first 32 bytes of the digest, worked out on the host."""
+        if self.reference:
+            return self.reference(message)
+        words = [*map(Word, struct.unpack(f"<{len(message) // 4}I", message))]
+        return struct.pack("<8I", *digest_of(self.function, words)[:DIGEST_WORDS])
+
+    def form(self, wanted: str | None) -> str:
+        """By default stages, if there is a choice on the way: no lane then idles through it."""
+        if wanted is None:
+            return FORMS[any(isinstance(step, Either) for step in self.steps)]
+        if (form := str(wanted).strip().lower()) not in FORMS:
+            raise ArgumentError(f"form is {wanted!r}; it must be 'branching' or 'staged'.")
+        return form
+
+    def __reduce__(self) -> Any:
+        """Another process traces for itself."""
+        is_ours = self.name in NAMES and self is _built_in(self.name)
+        return as_algorithm, (self.name if is_ours else self.function,)
 
 
 def _hashlib_sha256d(message: bytes) -> bytes:
     return hashlib.sha256(hashlib.sha256(message).digest()).digest()
 
 
-_ALGORITHMS = {"sha256d": Algorithm("sha256d", double_sha256, _hashlib_sha256d)}
+@cache
+def _built_in(name: str) -> Algorithm:
+    if name == "sha256d":
+        return Algorithm(name, double_sha256, _hashlib_sha256d)
+    from gpulab.hashing.quark import quark
+
+    return Algorithm(name, quark)
 
 
-def algorithm_named(name: str) -> Algorithm:
-    if found := _ALGORITHMS.get(str(name).strip().lower().replace("-", "")):
-        return found
-    raise ArgumentError(f"algorithm is {name!r}; it must be one of: {', '.join(_ALGORITHMS)}.")
+def as_algorithm(given: Any) -> Algorithm:
+    """A user's function is traced afresh each time, since its helpers may have changed."""
+    if isinstance(given, Algorithm):
+        return given
+    if callable(given):
+        return Algorithm(name_of(given), given)
+    if not isinstance(given, str):
+        raise ArgumentTypeError(f"algorithm is {given!r}; give a name, or a function on words.")
+    if (name := given.strip().lower().replace("-", "")) not in NAMES:
+        raise ArgumentError(f"algorithm is {given!r}; it must be one of: {', '.join(NAMES)}.")
+    return _built_in(name)

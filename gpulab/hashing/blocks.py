@@ -1,4 +1,4 @@
-"""The headers of a few real Bitcoin blocks, by height."""
+"""The headers of a few real Bitcoin blocks, by height, and of Quarkcoin's first."""
 
 from gpulab.hashing.headers import Header
 
@@ -20,3 +20,8 @@ BITCOIN_BLOCKS = {
         "592e007e389fa35ed4a9f5559c2ebf12fa76b54f0316668dcba6d961af1f8467618c02178c74d981"
     ),
 }
+
+QUARKCOIN_GENESIS = Header.from_hex(
+    "70000000000000000000000000000000000000000000000000000000000000000000000076c7232d"
+    "2d4cd38e68266ddd5ce76a9ee207b25ec80c4881b8a0b18cb22f8b868fcdeb51ffff0f1e01feb700"
+)

@@ -10,7 +10,7 @@ from gpulab.compiler.memory import (
     load_byte,
     load_word,
     store_word,
-    take_ticket,
+    take_tickets,
 )
 from gpulab.compiler.targets.sweeping import NOTHING
 
@@ -93,6 +93,6 @@ def count_of_four(group: int, job: Job) -> int:
         if found >> place & 1:
             count += 1
             if job.other:
-                slot = job.other + 4 + 4 * take_ticket(job.other)
+                slot = job.other + 4 + 4 * take_tickets(job.other, 1)
                 store_word(slot, job.start_nonce + 4 * group + place)
     return count

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from gpulab.errors import ArgumentError, ArgumentTypeError
-from gpulab.hashing.algorithms import algorithm_named
+from gpulab.hashing.algorithms import as_algorithm
 from gpulab.hashing.parsing import hex_digits, integer
 from gpulab.hashing.targets import Target, compact_bits
 
@@ -76,11 +76,11 @@ class Header:
     def with_nonce(self, nonce: int) -> Self:
         return replace(self, nonce=nonce)
 
-    def digest(self, algorithm: str = "sha256d") -> bytes:
+    def digest(self, algorithm: Any = "sha256d") -> bytes:
         """The hash's bytes, the least significant first, as `check_hashes` takes them."""
-        return algorithm_named(algorithm).on_bytes(bytes(self))
+        return as_algorithm(algorithm).on_bytes(bytes(self))
 
-    def hash(self, algorithm: str = "sha256d") -> str:
+    def hash(self, algorithm: Any = "sha256d") -> str:
         """The hash in display hex, the most significant digit first."""
         return self.digest(algorithm)[::-1].hex()
 

@@ -5,8 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from gpulab.backends.contract import Device
-from gpulab.hashing.algorithms import algorithm_named
 from gpulab.hashing.headers import Header
 from gpulab.hashing.parsing import NONCES
 from gpulab.hashing.scanning import LAUNCH_SECONDS, Scanner, Stretch
@@ -32,9 +30,9 @@ class _Record:
     seconds_before: float
 
 
-def measure_rate(device: Device) -> float:
+def measure_rate(scanner: Scanner) -> float:
     """Hashes a second, once launches have grown to their full length."""
-    scanner, header = Scanner(algorithm_named("sha256d"), device), Header.from_text("")
+    header = Header.from_text("")
     for _ in range(2):
         began, computed = time.perf_counter(), 0
         while (seconds := time.perf_counter() - began) < 2 * LAUNCH_SECONDS:
@@ -45,9 +43,9 @@ def measure_rate(device: Device) -> float:
 class Hunt:
     """If it `rolls`, it goes on after the last nonce with the header's time one later."""
 
-    def __init__(self, header: Header, device: Device, rolls: bool) -> None:
+    def __init__(self, header: Header, scanner: Scanner, rolls: bool) -> None:
         self._first_header, self._rolls = header, rolls
-        self._scanner = Scanner(algorithm_named("sha256d"), device)
+        self._scanner = scanner
         self._records: list[_Record] = []
         self.tried, self.seconds = 0, 0.0
         self.best: Attempt | None = None
@@ -66,8 +64,10 @@ class Hunt:
         stretch = self._scanner.scan(header, target, start, NONCES)
         self.seconds += time.perf_counter() - began
         number = self.tried + stretch.nonce - start + 1
-        attempt = Attempt(header.with_nonce(stretch.nonce), stretch.hash, number, self.seconds)
         self.tried += stretch.stop - start
+        if self.best and stretch.top > max(self.best.hash >> 224, target.words[7]):
+            return None  # without the host's time over a hash that nobody will see
+        attempt = Attempt(header.with_nonce(stretch.nonce), stretch.hash, number, self.seconds)
         if self.best is None or stretch.hash >> 224 <= self.best.hash >> 224:
             self._records.append(_Record(stretch, attempt, before))
         if self.best is None or stretch.hash < self.best.hash:

@@ -22,7 +22,7 @@ def _from_digests(digests: Sequence[Any]) -> np.ndarray[Any, Any]:
 
 def read_rows(hashes: Any, start_nonce: int) -> Placed:
     """Rows of 32 or 64 bytes. For an array on the host, just the 32 that count."""
-    rows = Placed.on_gpu(hashes)
+    rows = hashes if isinstance(hashes, Placed) else Placed.on_gpu(hashes)
     if rows is None:
         hashes = hashes.copy_to_host() if hasattr(hashes, "copy_to_host") else hashes
         if isinstance(hashes, list | tuple) and all(isinstance(each, _BYTES) for each in hashes):
@@ -51,7 +51,7 @@ def read_rows(hashes: Any, start_nonce: int) -> Placed:
         raise ArgumentError(
             f"{shape[0]:,} hashes from nonce {start_nonce:,} run past the last nonce, 2**32 - 1."
         )
-    if rows.stream is None:
+    if isinstance(rows.owner, np.ndarray):
         return Placed.on_host(rows.owner[:, : 32 // dtype.itemsize])
     return rows
 

@@ -8,7 +8,8 @@ from typing import Any
 
 from gpulab.backends.contract import Device
 from gpulab.errors import ArgumentError, GpuLabError, SearchInterrupted
-from gpulab.hashing.algorithms import algorithm_named
+from gpulab.hashing.algorithms import Algorithm, as_algorithm
+from gpulab.hashing.chains import Hash
 from gpulab.hashing.headers import Header, as_header
 from gpulab.hashing.parsing import NONCES, integer
 from gpulab.hashing.scanning import Scanner, longest_piece
@@ -65,24 +66,27 @@ def search(
     target: Target | None = None,
     start: int = 0,
     stop: int = NONCES,
-    algorithm: str = "sha256d",
+    algorithm: str | Hash = "sha256d",
     *,
+    form: str | None = None,
     device: Choice = None,
     cluster: Any = None,
     progress: bool | Callable[[int], object] = True,
 ) -> Found:
     """Try the nonces from `start` up to `stop`, against `target` or else the header's own.
 
+    `algorithm` is "sha256d", "quark", or a function on words. `form` is "branching", for one
+    kernel, or "staged", for one for each step of a chain; by default it is the faster.
     `device` may also be a list or "all". With `cluster`, a Dask client, its workers do the work.
     A search that lasts shows a bar. If `progress` is a function, it gets the number of attempts
     as it grows instead. An interrupt raises `SearchInterrupted`, with where to resume.
     """
-    header, hasher = as_header(header), algorithm_named(algorithm)
+    header, hasher = as_header(header), as_algorithm(algorithm)
     target = header.target if target is None else as_target(target)
     start, stop = integer("start", start, NONCES), integer("stop", stop, NONCES)
     if start > stop:
         raise ArgumentError(f"start is {start:,}, which is past stop, {stop:,}.")
-    job, race = _Job(hasher.name, header, target), None
+    job, race = _Job(hasher, hasher.form(form), header, target), None
 
     def report() -> None:
         assert race
@@ -93,7 +97,7 @@ def search(
         return ", ".join(dict.fromkeys([*(worker.name for worker in first_team), *race.shares]))
 
     try:
-        team = job.here(device) if cluster is None else Team(cluster, job.on, device)
+        team = job.here(device, progress is True) if cluster is None else Team(cluster, job.on, device)
         first_team, race = team(), Race(start, stop, team, longest_piece(target))
         began = time.perf_counter()
         with Progress(progress, stop - start, "H", names) as bar:
@@ -112,13 +116,14 @@ def search(
 
 @dataclass
 class _Job:
-    algorithm: str
+    algorithm: Algorithm
+    form: str
     header: Header
     target: Target
     _lowest: int = NONCES  # hit, so that pieces queued beyond it are not begun
 
     def on(self, device: Device) -> Callable[[int, int], Piece]:
-        return partial(self._attempt, Scanner(algorithm_named(self.algorithm), device))
+        return partial(self._attempt, Scanner(self.algorithm, device, self.form))
 
     def _attempt(self, scanner: Scanner, start: int, stop: int) -> Piece:
         if start > self._lowest:
@@ -129,9 +134,9 @@ class _Job:
         self._lowest = min(self._lowest, stretch.nonce)
         return Piece(stretch.stop, stretch.hash)
 
-    def here(self, choice: Choice) -> Callable[[], list[Local]]:
-        algorithm = algorithm_named(self.algorithm)
-        scanners = [Scanner(algorithm, each) for each in for_python(choice, "hash kernels")]
+    def here(self, choice: Choice, progress: bool) -> Callable[[], list[Local]]:
+        devices = for_python(choice, "hash kernels")
+        scanners = [Scanner(self.algorithm, each, self.form, progress) for each in devices]
         return [
             Local(each.device, each.pace, partial(self._attempt, each)) for each in scanners
         ].copy

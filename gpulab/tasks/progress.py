@@ -19,12 +19,12 @@ class Progress:
         self._options = {"total": total, "unit": unit, "unit_scale": total > 10**6, "leave": False}
         self._bar: Any = None
 
-    def reach(self, count: int) -> None:
+    def reach(self, count: int, at_once: bool = False) -> None:
         if callable(self._wanted):
             self._wanted(count)
         elif self._bar is not None:
             self._bar.update(count - self._bar.n)
-        elif self._wanted and time.perf_counter() - self._began > QUIET_SECONDS:
+        elif self._wanted and (at_once or time.perf_counter() - self._began > QUIET_SECONDS):
             self._bar = tqdm(desc=self._name()[:60], initial=count, **self._options)  # type: ignore[call-overload]
 
     def __enter__(self) -> Self:

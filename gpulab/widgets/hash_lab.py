@@ -10,9 +10,12 @@ import traitlets
 from gpulab.backends import discovery
 from gpulab.backends.contract import Device
 from gpulab.errors import GpuLabError
-from gpulab.hashing.blocks import BITCOIN_BLOCKS
+from gpulab.hashing.algorithms import NAMES, Algorithm, as_algorithm
+from gpulab.hashing.blocks import BITCOIN_BLOCKS, QUARKCOIN_GENESIS
+from gpulab.hashing.chains import Hash
 from gpulab.hashing.headers import Header, as_header
 from gpulab.hashing.hunting import Attempt
+from gpulab.hashing.scanning import Scanner
 from gpulab.hashing.targets import Target, as_target
 from gpulab.widgets import host
 from gpulab.widgets.controls import device_options
@@ -21,7 +24,7 @@ from gpulab.widgets.hash_session import HashSession, Wish
 # The slider counts doublings of the difficulty. At its lowest, all but 1 hash in 65,536 pass.
 LOWEST, STEP, FIRST_DIFFICULTY = -32, 0.125, 2.0**-26
 PATIENCE_SECONDS = 60  # that a search is expected to take at its highest
-TEXT, HEX = "Your text", "A header in hex"
+TEXT, HEX, QUARKCOIN = "Your text", "A header in hex", "Quarkcoin block 0"
 
 
 class Board(anywidget.AnyWidget):
@@ -38,19 +41,23 @@ class Board(anywidget.AnyWidget):
 
 
 class HashPanel(ipywidgets.HBox):  # type: ignore[misc]
-    """Made by `gpulab.hash_panel`. `difficulty`, `source`, `text` and `device` are its controls."""
+    """Made by `gpulab.hash_panel`. 
+
+    `difficulty`, `source`, `text`, `algorithm` and `device` are its controls.
+    """
 
     def __init__(
-        self, text: str, header: Header | None, target: Target | None, device: Device
+        self, text: str, header: Header | None, target: Target | None, algorithm: Algorithm, device: Device
     ) -> None:
         blocks = {f"Bitcoin block {height:,}": block for height, block in BITCOIN_BLOCKS.items()}
+        blocks[QUARKCOIN] = QUARKCOIN_GENESIS
+        self._algorithms: dict[str, Any] = {name: name for name in NAMES} | {algorithm.name: algorithm}
         self._blocks, self._texts = blocks, {TEXT: text, HEX: header.hex if header else ""}
         known = next((name for name, block in blocks.items() if block == header), HEX)
         self._exact = target or (
             header.target if header else Target.from_difficulty(FIRST_DIFFICULTY)
         )
-        wish = Wish(header or Header.from_text(text), header is not None, device, self._exact)
-        discovery.target_of(device, "hash kernels")
+        wish = Wish(header or Header.from_text(text), header is not None, algorithm, device, self._exact)
         self.board, self._plot = Board(), ipywidgets.Image(layout={"display": "none"})
         self.difficulty = ipywidgets.FloatLogSlider(
             base=2, min=LOWEST, max=256, step=STEP, description="difficulty", readout_format=".3g"
@@ -62,11 +69,15 @@ class HashPanel(ipywidgets.HBox):  # type: ignore[misc]
         self.device = ipywidgets.Dropdown(
             options=device_options(), value=device.id, description="device"
         )
+        self.algorithm = ipywidgets.Dropdown(
+            options=[*self._algorithms], value=algorithm.name, description="hash"
+        )
         self._start = ipywidgets.Button(description="Start", icon="play")
         again = ipywidgets.Button(description="Plot attempts", icon="bar-chart")
         side = [
             self.source,
             self.text,
+            self.algorithm,
             self.device,
             ipywidgets.HBox([self._start, again]),
             self._plot,
@@ -83,6 +94,7 @@ class HashPanel(ipywidgets.HBox):  # type: ignore[misc]
         self.device.observe(
             lambda change: self._change(device=discovery.device(change.new)), "value"
         )
+        self.algorithm.observe(self._on_algorithm, "value")
         self._start.on_click(lambda _: self.stop() if self.running else self.start())
         again.on_click(lambda _: self.plot())
         self.board.on_msg(lambda *_: self.stop())  # it has left the page
@@ -148,8 +160,13 @@ class HashPanel(ipywidgets.HBox):  # type: ignore[misc]
         self.text.value = block.hex if block else self._texts[self.source.value]
 
     def _on_source(self, change: Any) -> None:
+        if change.new in self._blocks:  # a real block brings its own hash
+            self.algorithm.value = "quark" if change.new == QUARKCOIN else "sha256d"
         self._show_text()
         self._read_input()
+
+    def _on_algorithm(self, change: Any) -> None:
+        self._change(algorithm=as_algorithm(self._algorithms[change.new]), running=False)
 
     def _on_text(self, change: Any) -> None:
         if self.source.value in self._texts:
@@ -178,6 +195,8 @@ class HashPanel(ipywidgets.HBox):  # type: ignore[misc]
     def _show(self, **news: Any) -> None:
         board = self.board
         match news:
+            case {"preparing": _}:
+                self._start.description, self._start.icon = "Compiling…", "spinner spin"
             case {"rate": rate}:
                 reach = math.ceil(math.log2(rate * PATIENCE_SECONDS)) + LOWEST
                 self.difficulty.max = max(reach, self._notch)
@@ -208,13 +227,21 @@ def hash_panel(
     *,
     header: Header | str | bytes | None = None,
     target: Target | None = None,
+    algorithm: str | Hash | None = None,
     device: str | Device | None = None,
 ) -> HashPanel:
-    """A panel on a made-up block that holds `text`, or else on `header`."""
+    """A panel on a made-up block that holds `text`, or else on `header`.
+
+    `algorithm` is as for `search`: by default "sha256d", or "quark" for Quarkcoin's block.
+    """
     Header.from_text(text)  # so that a mistake raises before any widget is made
+    block = None if header is None else as_header(header)
+    hasher = as_algorithm(algorithm or ("quark" if block == QUARKCOIN_GENESIS else "sha256d"))
+    Scanner(hasher, discovery.device(device), progress=True)  # the same, and it shows the compiling
     return HashPanel(
         text,
-        None if header is None else as_header(header),
+        block,
         None if target is None else as_target(target),
+        hasher,
         discovery.device(device),
     )

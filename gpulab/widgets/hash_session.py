@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from gpulab.backends.contract import Device
-from gpulab.hashing.algorithms import algorithm_named
+from gpulab.hashing.algorithms import Algorithm
 from gpulab.hashing.checks import HashBatch
 from gpulab.hashing.headers import Header
 from gpulab.hashing.hunting import Attempt, Hunt, measure_rate
+from gpulab.hashing.scanning import Scanner
 from gpulab.hashing.targets import Target
 from gpulab.widgets.attempts_plot import plot_attempts
 
@@ -27,6 +28,7 @@ class Wish:
 
     header: Header
     is_real: bool
+    algorithm: Algorithm
     device: Device
     target: Target
     running: bool = False
@@ -34,7 +36,7 @@ class Wish:
 
 
 class HashSession:
-    """`show(**news)` gets any of rate, shades, lit, facts, plot and error, from the thread."""
+    """`show(**news)` gets any of preparing, rate, shades, lit, facts, plot and error, from the thread."""
 
     def __init__(self, wish: Wish, show: Callable[..., None]) -> None:
         self.wish, self._show = wish, show
@@ -47,8 +49,8 @@ class HashSession:
 
     @property
     def is_up_to_date(self) -> bool:
-        """Whether `found` is for the header and the target that are wished for now."""
-        return self._found_for == (self.wish.header, self.wish.target)
+        """Whether `found` is for the header, the hash and the target that are wished for now."""
+        return self._found_for == (self.wish.header, self.wish.algorithm, self.wish.target)
 
     def change(self, **changes: Any) -> None:
         with self._lock:
@@ -84,23 +86,25 @@ class HashSession:
 
     def _serve(self, wish: Wish) -> None:
         before, self._served = self._served, wish
-        new_device = before is None or before.device is not wish.device
+        new_device = before is None or (before.device, before.algorithm) != (wish.device, wish.algorithm)
         new_input = (
             new_device
             or before is None
             or (before.header, before.is_real) != (wish.header, wish.is_real)
         )
         if new_device:
-            self._rate = measure_rate(wish.device)
+            self._show(preparing=wish.algorithm.name)
+            self._scanner = Scanner(wish.algorithm, wish.device)
+            self._rate = measure_rate(self._scanner)
         if new_input or not self._batch.is_open:
             self._load_batch(wish)
         if new_input:
-            self._hunt = Hunt(wish.header, wish.device, rolls=not wish.is_real)
+            self._hunt = Hunt(wish.header, self._scanner, rolls=not wish.is_real)
             self._show(rate=self._rate)
         if new_input or before is None or before.target != wish.target:
             self._light(wish)
             self.found = self._hunt.look_back(wish.target)
-            self._found_for = wish.header, wish.target
+            self._found_for = wish.header, wish.algorithm, wish.target
         elif wish.plotting:
             self._plot(wish)
         elif wish.running and not self.found and not self._hunt.is_exhausted:
@@ -121,8 +125,8 @@ class HashSession:
     def _load_batch(self, wish: Wish) -> None:
         """For a real block, the nonces around its own, so that one stays lit to the very end."""
         first = min(wish.header.nonce // BATCH * BATCH, 2**32 - BATCH)
-        prefix, hashed = bytes(wish.header)[:76], algorithm_named("sha256d").on_bytes
-        digests = [hashed(prefix + n.to_bytes(4, "little")) for n in range(first, first + BATCH)]
+        digests = self._scanner.digests(wish.header, first, BATCH)
+        self._own_hash = int.from_bytes(digests[wish.header.nonce - first], "little")
         self._batch = HashBatch(digests, first, device=wish.device)
         zero_bits = bytes(256 - int.from_bytes(each, "little").bit_length() for each in digests)
         self._show(shades=zero_bits)
@@ -148,7 +152,7 @@ class HashSession:
                 error=f"Lower the difficulty: {FEWEST_SAMPLES} searches would take too long."
             )
         else:
-            hunt = Hunt(wish.header, wish.device, rolls=True)
+            hunt = Hunt(wish.header, self._scanner, rolls=True)
             if (attempts := hunt.sample(wish.target, MOST_SAMPLES, go_on)) and self.wish is wish:
                 self._show(plot=plot_attempts(attempts, expected, str(wish.device)))
         self._settle(wish, plotting=False)
@@ -167,6 +171,6 @@ class HashSession:
             "hash": shown and f"{shown.hash:064x}",
             "nonce": shown and shown.header.nonce,
             "rolled": shown and shown.header.time - wish.header.time,
-            "isMined": wish.is_real and int(wish.header.hash(), 16) <= wish.target.value,
+            "isMined": wish.is_real and self._own_hash <= wish.target.value,
             "isOwnNonce": wish.is_real and bool(shown and shown.header == wish.header),
         }

@@ -25,9 +25,10 @@ from gpulab.compiler.targets.sweeping import (
     Recipe,
     SweepKernel,
 )
-from gpulab.compiler.words import WordProgram
+from gpulab.compiler.word_programs import WordProgram
 
-BLOCK = 2**12  # indices that a thread claims at a time
+BLOCK = 2**12  # indices that a thread claims at a time, or an eighth if each is heavy work
+HEAVY_WORK = 5000
 PLAIN_WORK = 400  # of an index that reads memory, in a shader's operations
 _DIALECT = Dialect(numba.njit(inline="always"), intrinsic, 0)
 
@@ -38,10 +39,12 @@ def _least_of_lanes(host: HostFunction, program: WordProgram, offset: Any, lanes
     spread, wide = partial(splat, builder, lanes=lanes), ir.VectorType(I64, lanes)
     offsets = builder.add(spread(offset), ir.Constant(wide, list(range(lanes))))
     indices = builder.add(offsets, spread(arguments[FIRST]))
+    inside = builder.icmp_signed("<", indices, spread(arguments[STOP]))
+    # Lanes past the end do the last index again, so that what they load and store is in range.
+    indices = builder.select(inside, indices, spread(builder.sub(arguments[STOP], I64(1))))
     narrow = builder.trunc(indices, ir.VectorType(I32, lanes))
     words = VectorWordCode(builder, arguments, spread).run(program, narrow)
     results = builder.or_(builder.shl(builder.zext(words, wide), spread(I64(OFFSET_BITS))), offsets)
-    inside = builder.icmp_signed("<", indices, spread(arguments[STOP]))
     least = ir.Function(
         builder.module, ir.FunctionType(I64, [wide]), f"llvm.vector.reduce.smin.v{lanes}i64"
     )
@@ -74,15 +77,15 @@ def compile_sweep(recipe: Recipe, architecture: str) -> SweepKernel:
     total = cgutils.alloca_once_value(builder, I64(recipe.empty))
     count = builder.sub(arguments[STOP], arguments[FIRST])
     if isinstance(program, WordProgram):
-        step, work = register_lanes(), len(program.steps)
+        step, work = register_lanes(), program.cost()
         result_at = partial(_least_of_lanes, host, program, lanes=step)
     else:
-        step, work = BLOCK, PLAIN_WORK
+        step, work = BLOCK, PLAIN_WORK * recipe.size
         packed = cgutils.alloca_once_value(builder, cgutils.pack_array(builder, arguments))
         pointer = ir.FunctionType(I64, [I64, packed.type]).as_pointer()
         block_function = builder.inttoptr(I64(_block_function(recipe).address), pointer)
         result_at = partial(_call_with, builder, block_function, packed)
-    with host.share_of(count, I64(BLOCK), step) as offset:
+    with host.share_of(count, I64(max(BLOCK // 8, step) if work > HEAVY_WORK else BLOCK), step) as offset:
         both = result_at(offset), builder.load(total)
         lesser = builder.select(builder.icmp_signed("<", *both), *both)
         builder.store(builder.add(*both) if recipe.adds else lesser, total)

@@ -4,13 +4,11 @@ import operator
 from functools import reduce
 from typing import Any
 
-from llvmlite import ir
-from numba.core import cgutils
-
-from gpulab.compiler.targets.instructions import I32
+from gpulab.compiler.targets.instructions import I32, call
 from gpulab.compiler.targets.native import register_lanes
-from gpulab.compiler.targets.sweeping import WordCode
-from gpulab.compiler.words import Known, Word, WordProgram
+from gpulab.compiler.targets.word_code import WordCode
+from gpulab.compiler.word_programs import WordProgram
+from gpulab.compiler.words import OUTERMOST, Known, Word
 
 _LOGIC = {"and": operator.and_, "or": operator.or_, "xor": operator.xor}
 
@@ -29,7 +27,11 @@ def _truth_table(word: Word, columns: dict[Word, int]) -> int:
 
 class VectorWordCode(WordCode):
     def run(self, program: WordProgram, index: Any) -> Any:
-        pairs = (step for step in program.steps if step.op == "add" and len(step.operands) == 2)
+        pairs = (
+            step
+            for step in program.steps[OUTERMOST]
+            if step.op == "add" and len(step.operands) == 2 and step.bits == 32
+        )
         self._short_sums = {
             last: pair
             for pair in pairs
@@ -38,7 +40,7 @@ class VectorWordCode(WordCode):
         return super().run(program, index)
 
     def emit(self, step: Word) -> Any:
-        if register_lanes() == 16:
+        if register_lanes() == 16 and step.bits == 32:
             if step.op == "add":
                 return self._sum(step)
             if step.op in _LOGIC and len(leaves := [*dict.fromkeys(_logic_leaves(step))]) == 3:
@@ -49,18 +51,14 @@ class VectorWordCode(WordCode):
         """Any logic on three words is one instruction, which LLVM finds only at times."""
         table = I32(_truth_table(step, dict(zip(leaves, (0xF0, 0xCC, 0xAA), strict=True))))
         operands = [*map(self.value, leaves), table]
-        signature = ir.FunctionType(operands[0].type, [each.type for each in operands])
-        name = "llvm.x86.avx512.pternlog.d.512"
-        return self.builder.call(
-            cgutils.get_or_insert_function(self.builder.module, signature, name), operands
-        )
+        return call(self.builder, "llvm.x86.avx512.pternlog.d.512", operands[0].type, operands)
 
     def _sum(self, step: Word) -> Any:
         """For u = d + t, with t a long sum: add d among t's first terms, and get t as u - d."""
-        if step in self.values:
+        if step in self.values and step.scope is OUTERMOST:
             return self.values[step]
         terms = step.operands
-        if user := self._short_sums.get(step):
+        if (user := self._short_sums.get(step)) is not None:
             other = self.value(user.operands[0])
             self.values[user] = reduce(self.builder.add, map(self.value, terms), other)
             return self.builder.sub(self.values[user], other)

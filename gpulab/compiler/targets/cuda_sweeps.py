@@ -24,9 +24,11 @@ from gpulab.compiler.targets.sweeping import (
     Recipe,
     SweepKernel,
 )
-from gpulab.compiler.words import WordProgram
+from gpulab.compiler.word_programs import WordProgram
 
-THREADS, BLOCKS_PER_SM = 512, 4
+THREADS, THREADS_PER_SM = 512, 2048
+FEWER_THREADS = 128  # of a hash that may need 255 registers a thread
+LONG_WORK = 4000  # operations, beside which starting a thread is nothing
 MOST_PER_THREAD = 4  # so that a long launch has many waves of blocks, and a short tail
 _DIALECT = Dialect(cuda.jit(device=True, inline="always"), intrinsic, GLOBAL_MEMORY)
 
@@ -63,9 +65,10 @@ def _atomic(operation: str) -> Any:
 def compile_sweep(recipe: Recipe, architecture: str) -> SweepKernel:
     is_words, adds = isinstance(recipe.function, WordProgram), recipe.adds
     if isinstance(recipe.function, WordProgram):
-        function = _word_result(recipe.function)
+        function, work = _word_result(recipe.function), recipe.function.cost()
     else:
-        function = _DIALECT.translate(recipe.function)
+        function, work = _DIALECT.translate(recipe.function), 0
+    threads = FEWER_THREADS if is_words or recipe.size > 1 else THREADS
     read_job, empty = _DIALECT.job_reader(recipe), recipe.empty
     # The scratch starts at zero, so a least result is kept there as the most below NOTHING.
     atomic_combine = _atomic("add" if adds else "max")
@@ -76,18 +79,18 @@ def compile_sweep(recipe: Recipe, architecture: str) -> SweepKernel:
         combined, blocks_done = arguments[SCRATCH], arguments[SCRATCH] + 8
         # Blocks start roughly in order, so each takes one stretch, and memory is read in order.
         count = arguments[STOP] - arguments[FIRST]
-        turns = types.uint32((count + THREADS - 1) // THREADS + cuda.gridDim.x - 1) // types.uint32(
+        turns = types.uint32((count + threads - 1) // threads + cuda.gridDim.x - 1) // types.uint32(
             cuda.gridDim.x
         )
-        offset = cuda.blockIdx.x * types.int64(turns) * THREADS
-        end = min(offset + types.int64(turns) * THREADS, count)
+        offset = cuda.blockIdx.x * types.int64(turns) * threads
+        end = min(offset + types.int64(turns) * threads, count)
         if is_words and NOTHING - peek(combined, 0) < (arguments[-1] << OFFSET_BITS) + offset:
             end = 0
         offset += cuda.threadIdx.x
         while offset < end:
             result = function(arguments[FIRST] + offset, job)
             total = total + result if adds else min(total, result)
-            offset += THREADS
+            offset += threads
         if cuda.any_sync(-1, total != empty):
             for power in range(5):
                 other = cuda.shfl_xor_sync(-1, total, 1 << power)
@@ -104,9 +107,9 @@ def compile_sweep(recipe: Recipe, architecture: str) -> SweepKernel:
             store(arguments[ANSWER], total if adds else NOTHING - total)
 
     def grid(device: Device, count: int) -> Grid:
-        each = 1 if recipe.scattered and count > 2**22 else MOST_PER_THREAD
-        most = max(device.compute_units * BLOCKS_PER_SM, count // (THREADS * each))
-        return Grid((min(math.ceil(count / THREADS), most), 1, 1), (THREADS, 1, 1))
+        each = 1 if work > LONG_WORK or recipe.size > 1 or (recipe.scattered and count > 2**22) else MOST_PER_THREAD
+        most = max(device.compute_units * THREADS_PER_SM // threads, count // (threads * each))
+        return Grid((min(math.ceil(count / threads), most), 1, 1), (threads, 1, 1))
 
     code = compile_kernel(sweep, (recipe.argument_type,), architecture)
-    return SweepKernel(code, grid, 2**18 if is_words else 2**26, answer_before=-1)
+    return SweepKernel(code, grid, 2**29 // max(work, 2**11) if is_words else 2**26, answer_before=-1)

@@ -4,14 +4,17 @@ Shifts, logic and additions all queue for one pipe, while the one that multiplie
 as few additions as can be are left to the first.
 """
 
+from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
 from llvmlite import ir
 
-from gpulab.compiler.targets.instructions import I32
-from gpulab.compiler.targets.sweeping import ONE, WordCode
-from gpulab.compiler.words import Known, Word
+from gpulab.compiler.targets.instructions import I32, I64
+from gpulab.compiler.targets.scalars import GLOBAL_MEMORY
+from gpulab.compiler.targets.sweeping import ONE
+from gpulab.compiler.targets.word_code import WordCode
+from gpulab.compiler.words import Known, Scope, Word
 
 
 def _xor_terms(word: Word) -> list[Word]:
@@ -27,6 +30,8 @@ def _is_xor_of_rotations(word: Word) -> bool:
 
 
 class BalancedWordCode(WordCode):
+    address_space = GLOBAL_MEMORY
+
     def __init__(self, builder: Any, arguments: Any) -> None:
         super().__init__(builder, arguments, lambda value: value)
 
@@ -36,19 +41,45 @@ class BalancedWordCode(WordCode):
             signature, instruction, "=r" + ",r" * len(operands), operands, False
         )
 
-    def rotate(self, word: Any, count: int) -> Any:
-        return self._ptx(f"shf.r.wrap.b32 $0, $1, $1, {count};", word) if count else word
+    def _halves(self, word: Any) -> list[Any]:
+        return [self.builder.trunc(each, I32) for each in (word, self.builder.lshr(word, I64(32)))]
+
+    def _whole(self, low: Any, high: Any) -> Any:
+        signature = ir.FunctionType(I64, [I32, I32])
+        return self.builder.asm(signature, "mov.b64 $0, {$1, $2};", "=l,r,r", [low, high], False)
+
+    def funnel(self, low: Any, high: Any, count: int) -> Any:
+        if low.type == I32:
+            return self._ptx(f"shf.r.wrap.b32 $0, $1, $2, {count};", low, high) if count else low
+        a, b, c = [*self._halves(low), *self._halves(high)][count // 32 :][:3]
+        return self._whole(self.funnel(a, b, count % 32), self.funnel(b, c, count % 32))
+
+    def swap(self, word: Any) -> Any:
+        if word.type == I64:
+            return self._whole(*map(self.swap, self._halves(word)[::-1]))
+        return self._ptx("prmt.b32 $0, $1, 0, 0x0123;", word)
+
+    def branch(self, condition: Any, arms: Sequence[Scope], given: Sequence[Any]) -> list[Any]:
+        builder, ends = self.builder, []
+        with builder.if_else(condition) as ways:
+            for way, arm in zip(ways, arms, strict=True):
+                with way:
+                    ends.append((self.enter(arm, given), builder.block))
+        phis = [builder.phi(each.type) for each in ends[0][0]]
+        for results, block in ends:
+            for phi, result in zip(phis, results, strict=True):
+                phi.add_incoming(result, block)
+        return phis
 
     def emit(self, step: Word) -> Any:
-        if step.op == "swap":
-            return self._ptx("prmt.b32 $0, $1, 0, 0x0123;", self.value(step.operands[0]))
-        return self._sum(step.operands) if step.op == "add" else super().emit(step)
+        is_sum = step.op == "add" and step.bits == 32
+        return self._sum(step.operands) if is_sum else super().emit(step)
 
     def _rotated_last(self, word: Word) -> Any:
         """A xor of rotations, with one of them factored out: the GPU can add while it rotates."""
         terms = _xor_terms(word)
         source, counts = self.value(terms[0].operands[0]), [t.operands[1].value for t in terms]
-        mixed = reduce(self.builder.xor, (self.rotate(source, n - min(counts)) for n in counts))
+        mixed = reduce(self.builder.xor, (self.funnel(source, source, n - min(counts)) for n in counts))
         return self._ptx(f"shf.l.wrap.b32 $0, $1, $1, {32 - min(counts)};", mixed)
 
     def _sum(self, terms: list[Word]) -> Any:

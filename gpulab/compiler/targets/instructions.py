@@ -1,5 +1,6 @@
 """One operation of a program as an LLVM instruction, on scalars or on vectors alike."""
 
+import hashlib
 from abc import ABC, abstractmethod
 from typing import Any
 
@@ -29,12 +30,52 @@ def shaped_like(value: Any, element: Any) -> Any:
     return ir.VectorType(element, value.type.count) if is_vector else element
 
 
+def table(module: Any, raw: bytes, address_space: int) -> Any:
+    """A constant with these bytes. A module has only one for each."""
+    if (name := f"table_{hashlib.sha256(raw).hexdigest()[:16]}") not in module.globals:
+        contents = ir.Constant(ir.ArrayType(ir.IntType(8), len(raw)), bytearray(raw))
+        made = ir.GlobalVariable(module, contents.type, name, address_space)
+        made.initializer, made.global_constant = contents, True
+        made.linkage, made.align = "internal", 8
+    return module.globals[name]
+
+
+def call(builder: Any, name: str, result: Any, operands: list[Any]) -> Any:
+    signature = ir.FunctionType(result, [operand.type for operand in operands])
+    function = builder.module.globals.get(name) or ir.Function(builder.module, signature, name)
+    return builder.call(function, operands)
+
+
+def _each_lane(builder: Any, first: Any, index: Any) -> tuple[str, list[Any]]:
+    """The end of a masked intrinsic's name, and its pointers, their alignment and its mask."""
+    lanes, element = index.type.count, first.type.pointee
+    pointers = builder.gep(first, [index], source_etype=element)
+    pointers.type = ir.VectorType(first.type, lanes)  # which llvmlite does not work out
+    everyone = ir.Constant(ir.VectorType(I1, lanes), True)
+    return f"v{lanes}{element.intrinsic_name}.v{lanes}p0", [pointers, I32(1), everyone]
+
+
+def gather(builder: Any, first: Any, index: Any) -> Any:
+    """The item at an index from a pointer, or one for each of a vector of indices."""
+    if not isinstance(index.type, ir.VectorType):
+        return builder.load(builder.gep(first, [index]))
+    nothing = ir.Constant(shaped_like(index, first.type.pointee), None)
+    types, operands = _each_lane(builder, first, index)
+    return call(builder, f"llvm.masked.gather.{types}", nothing.type, [*operands, nothing])
+
+
+def scatter(builder: Any, first: Any, index: Any, value: Any) -> Any:
+    if not isinstance(index.type, ir.VectorType):
+        return builder.store(value, builder.gep(first, [index]))
+    types, operands = _each_lane(builder, first, index)
+    return call(builder, f"llvm.masked.scatter.{types}", ir.VoidType(), [value, *operands])
+
+
 class Instructions(ABC):
     address_space = 0  # of tables and arrays
 
     def __init__(self, builder: Any) -> None:
         self.builder = builder
-        self._tables: dict[bytes, Any] = {}
 
     @abstractmethod
     def float_function(self, op: str, operands: list[Any]) -> Any:
@@ -44,14 +85,7 @@ class Instructions(ABC):
         """
 
     def read(self, first: Any, index: Any) -> Any:
-        """The item at an index from a pointer."""
-        return self.builder.load(self.builder.gep(first, [index]))
-
-    def call(self, name: str, result: Any, operands: list[Any]) -> Any:
-        module = self.builder.module
-        signature = ir.FunctionType(result, [operand.type for operand in operands])
-        function = module.globals.get(name) or ir.Function(module, signature, name)
-        return self.builder.call(function, operands)
+        return gather(self.builder, first, index)
 
     def emit(self, node: Node, operands: list[Any]) -> Any:
         builder, op = self.builder, node.op
@@ -78,7 +112,8 @@ class Instructions(ABC):
             case "convert":
                 return (builder.zext if given is Kind.BOOL else builder.sext)(*operands, result)
             case "lookup":
-                return self._item(self._table(node), operands[0], node.data.dtype, result)
+                items = table(builder.module, node.data.tobytes(), self.address_space)
+                return self._item(items, operands[0], node.data.dtype, result)
             case "load":
                 return self._item(operands[0], operands[1], node.data, result)
             case _ if node.kind is not Kind.FLOAT:
@@ -88,18 +123,6 @@ class Instructions(ABC):
             case "add" | "sub" | "div":
                 return getattr(builder, f"f{op}")(*operands)
         return self.float_function(op, operands)
-
-    def _table(self, node: Node) -> Any:
-        """The address of a look-up's constants."""
-        if (raw := node.data.tobytes()) not in self._tables:
-            module = self.builder.module
-            contents = ir.Constant(ir.ArrayType(ir.IntType(8), len(raw)), bytearray(raw))
-            name = module.get_unique_name(f"table{len(self._tables)}")
-            table = ir.GlobalVariable(module, contents.type, name, self.address_space)
-            table.initializer, table.global_constant = contents, True
-            table.linkage, table.align = "internal", 8
-            self._tables[raw] = table
-        return self._tables[raw]
 
     def _item(self, address: Any, index: Any, dtype: np.dtype[Any], result: Any) -> Any:
         builder, bits = self.builder, 8 * dtype.itemsize

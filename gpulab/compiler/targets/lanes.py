@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from gpulab.compiler.program import Block, Node, Program
-from gpulab.compiler.targets.instructions import I1, I32, TYPES, Instructions, splat
+from gpulab.compiler.targets.instructions import I1, I32, TYPES, Instructions, call, splat
 
 WORTH_SKIPPING = 12  # operations in a block that is jumped over when no lane is in it
 
@@ -77,7 +77,7 @@ class VectorCode(Instructions):
                 )
             return value
         width = f"v{self._lanes}" if isinstance(result, ir.VectorType) else ""
-        return self.call(f"llvm.{'fabs' if op == 'abs' else op}.{width}f32", result, operands)
+        return call(self.builder, f"llvm.{'fabs' if op == 'abs' else op}.{width}f32", result, operands)
 
     def read(self, first: Any, index: Any) -> Any:
         """Neighbouring pixels often read neighbouring items, which is far faster than a gather."""
@@ -89,20 +89,11 @@ class VectorCode(Instructions):
         found = cgutils.alloca_once(builder, vector)
         with builder.if_else(self._any(builder.icmp_signed("!=", index, in_a_row))) as (apart, row):
             with apart:
-                builder.store(self._gather(first, index), found)
+                builder.store(super().read(first, index), found)
             with row:
                 pointer = builder.bitcast(builder.gep(first, [start]), vector.as_pointer())
                 builder.store(builder.load(pointer, align=1), found)
         return builder.load(found)
-
-    def _gather(self, first: Any, index: Any) -> Any:
-        nothing = self._zeros(first.type.pointee)
-        pointers = self.builder.gep(first, [index], source_etype=first.type.pointee)
-        pointers.type = ir.VectorType(first.type, self._lanes)  # which llvmlite does not work out
-        name = f"llvm.masked.gather.v{self._lanes}{nothing.type.element.intrinsic_name}"
-        everyone = ir.Constant(self._zeros(I1).type, True)
-        operands = [pointers, I32(1), everyone, nothing]
-        return self.call(f"{name}.v{self._lanes}p0", nothing.type, operands)
 
     def splat(self, value: Any) -> Any:
         return splat(self.builder, value, self._lanes)

@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from gpulab.compiler.program import Block, Kind, Node, Program
-from gpulab.compiler.targets.instructions import F32, I32, TYPES, Instructions
+from gpulab.compiler.targets.instructions import F32, I32, TYPES, Instructions, call
 
 GLOBAL_MEMORY = 1
 FIRST_MARKED_LINE = 10_000  # with line information, this plus an index in `program.places`
@@ -46,7 +46,7 @@ class ScalarCode(Instructions):
         }
 
     def float_function(self, op: str, operands: list[Any]) -> Any:
-        return self.call(_LIBDEVICE.get(op, f"__nv_{op}f"), F32, operands)
+        return call(self.builder, _LIBDEVICE.get(op, f"__nv_{op}f"), F32, operands)
 
     def emit(self, node: Node, operands: list[Any]) -> Any:
         """CUDA's own division and root branch off for numbers at the ends of float32's range.
@@ -76,9 +76,9 @@ class ScalarCode(Instructions):
         if other:
             return self.float_function(f"f{instruction}", [value, *other])
         assembly = f"{instruction}.approx.ftz.f32 $0, $1;"
-        call = self.builder.asm(ir.FunctionType(F32, [F32]), assembly, "=f,f", [value], False)
-        call.attributes.add("readnone")  # so that it may leave a loop
-        return call
+        result = self.builder.asm(ir.FunctionType(F32, [F32]), assembly, "=f,f", [value], False)
+        result.attributes.add("readnone")  # so that it may leave a loop
+        return result
 
     def _residual(self, a: Any, b: Any, wanted: Any) -> Any:
         return self.float_function("fma", [self.builder.fsub(F32(-0.0), a), b, wanted])

@@ -8,7 +8,6 @@ Its job ends with the least word that there can be. Indices after one that gives
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import reduce
 from types import FunctionType
 from typing import Any
 
@@ -18,8 +17,7 @@ from numba import types
 
 from gpulab.backends.contract import Device, Grid
 from gpulab.compiler.memory import Primitive
-from gpulab.compiler.targets.instructions import I32
-from gpulab.compiler.words import Known, Word, WordProgram
+from gpulab.compiler.word_programs import WordProgram
 
 SCRATCH, ANSWER, ONE, FIRST, STOP, LEADING = range(6)
 NOTHING = 2**63 - 1  # the least of no results
@@ -32,6 +30,7 @@ class Recipe:
     job: Any
     adds: bool
     scattered: bool
+    size: int
 
     @property
     def empty(self) -> int:
@@ -108,50 +107,3 @@ class Dialect:
             return take(job_type, iter(range(LEADING, recipe.argument_type.count)))
 
         return self.intrinsic(lambda typing, arguments: (job_type(arguments), generate))
-
-
-class WordCode:
-    """Emits a `WordProgram`'s steps, on scalars or on vectors alike."""
-
-    def __init__(self, builder: Any, arguments: Any, spread: Callable[[Any], Any]) -> None:
-        self.builder, self._arguments, self._spread = builder, arguments, spread
-        self.values: dict[Word, Any] = {}
-
-    def argument(self, position: int) -> Any:
-        """The low 32 bits of one of the kernel's arguments, in every lane."""
-        return self._spread(self.builder.trunc(self._arguments[position], I32))
-
-    def constant(self, value: int) -> Any:
-        return self._spread(I32(value))
-
-    def value(self, word: Word) -> Any:
-        return self.constant(word.value) if word.known is Known.NOW else self.values[word]
-
-    def run(self, program: WordProgram, index: Any) -> Any:
-        self.values = {
-            word: self.argument(LEADING + at) for at, word in enumerate(program.arguments)
-        }
-        self.values[program.index] = index
-        for step in program.steps:
-            self.values[step] = self.emit(step)
-        return self.values[program.result]
-
-    def rotate(self, word: Any, count: int) -> Any:
-        low = self.builder.lshr(word, self.constant(count))
-        return self.builder.or_(low, self.builder.shl(word, self.constant(32 - count)))
-
-    def emit(self, step: Word) -> Any:
-        builder, operands = self.builder, [*map(self.value, step.operands)]
-        match step.op:
-            case "rotate":
-                return self.rotate(operands[0], step.operands[1].value)
-            case "swap":
-                halves = (
-                    builder.and_(self.rotate(operands[0], count), self.constant(mask))
-                    for count, mask in ((8, 0xFF00FF00), (24, 0x00FF00FF))
-                )
-                return builder.or_(*halves)
-            case "max":
-                return builder.select(builder.icmp_unsigned(">", *operands), *operands)
-        method = {"shift": "lshr", "and": "and_", "or": "or_"}.get(step.op, step.op)
-        return reduce(getattr(builder, method), operands)

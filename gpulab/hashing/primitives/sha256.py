@@ -2,22 +2,11 @@
 
 from collections.abc import Sequence
 
-from gpulab.compiler.words import MASK, Word
+from gpulab.compiler.words import Word
+from gpulab.hashing.primitives.constants import PRIMES, root_fraction
 
-_PRIMES = [n for n in range(2, 312) if all(n % divisor for divisor in range(2, n))]
-
-
-def _root_fraction(prime: int, degree: int) -> int:
-    """The first 32 bits after the point of a prime's square or cube root."""
-    root = 0
-    for bit in reversed(range(40)):
-        if (root | 1 << bit) ** degree <= prime << 32 * degree:
-            root |= 1 << bit
-    return root & MASK
-
-
-INITIAL_STATE = [Word(_root_fraction(prime, 2)) for prime in _PRIMES[:8]]
-ROUND_CONSTANTS = [_root_fraction(prime, 3) for prime in _PRIMES]
+INITIAL_STATE = [Word(root_fraction(prime, 2, 32)) for prime in PRIMES[:8]]
+ROUND_CONSTANTS = [root_fraction(prime, 3, 32) for prime in PRIMES]
 
 
 def compress(state: Sequence[Word], block: Sequence[Word]) -> list[Word]:

@@ -7,6 +7,7 @@ SUITES = {
     "gpu_gallery": "the gallery against tuned CUDA C++ (needs a GPU and nvcc)",
     "gpu_analysis": "inspect against Nsight Compute (needs a GPU and ncu)",
     "tuning": "tune against an exhaustive sweep",
+    "quark": "Quark's two forms, and on a CPU against sphlib (needs cc and uv)",
     "cpu_gallery": "the gallery against Taichi and Warp (needs the peers group)",
     "export": "MP4 files against matplotlib's FuncAnimation (needs ffmpeg)",
     "cpu": "frames against NumPy, Numba, Taichi and Warp (needs the peers group)",

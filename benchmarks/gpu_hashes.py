@@ -14,7 +14,7 @@ import cupy
 import gpulab
 from benchmarks.measuring import in_turns, median_of, print_table, seconds_to_get
 from gpulab.compiler.words import Word
-from gpulab.hashing import sha256
+from gpulab.hashing.primitives import sha256
 
 GENESIS, NONCES = gpulab.BITCOIN_BLOCKS[0], 2**31
 

@@ -30,8 +30,8 @@ if TYPE_CHECKING:
     from gpulab.analysis.comparison import Comparison, compare
     from gpulab.analysis.inspection import Inspection, inspect
     from gpulab.analysis.tuning import Tuning, tune
-    from gpulab.hashing.blocks import BITCOIN_BLOCKS, QUARKCOIN_GENESIS
     from gpulab.compiler.words import Word
+    from gpulab.hashing.blocks import BITCOIN_BLOCKS, QUARKCOIN_GENESIS
     from gpulab.hashing.checks import HashBatch, check_hashes
     from gpulab.hashing.headers import Header
     from gpulab.hashing.searching import Found, search
@@ -108,6 +108,7 @@ _LOADED_ON_USE = {
 
 __all__ = [
     "BITCOIN_BLOCKS",
+    "QUARKCOIN_GENESIS",
     "ArgumentError",
     "ArgumentTypeError",
     "BarrierError",
@@ -148,6 +149,7 @@ __all__ = [
     "Tuning",
     "UninitializedError",
     "View",
+    "Word",
     "check_hashes",
     "clamp",
     "colormap",
@@ -157,10 +159,8 @@ __all__ = [
     "device_array",
     "devices",
     "gallery",
-    "hashes",
-    "Word",
-    "QUARKCOIN_GENESIS",
     "hash_panel",
+    "hashes",
     "hsv",
     "inspect",
     "kernel",

@@ -1,80 +1,82 @@
 """Whether two launches gave the same results."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpulab.analysis.bench import UNWRITTEN
-
 Results = Mapping[int, NDArray[Any]]
 TOLERANCES = {
     2: 1e-2,
-    4: 1e-3,
-    8: 1e-8,
+    4: 1e-4,
+    8: 1e-9,
 }  # by a float's bytes: sums in another order round otherwise
+LAST_PLACES = 4
 
 
-def _bytes_of(array: NDArray[Any]) -> NDArray[np.uint8]:
-    return np.ascontiguousarray(array).reshape(-1).view(np.uint8).reshape(array.size, -1)
-
-
-def _is_identical(a: NDArray[Any], b: NDArray[Any]) -> bool:
+def _is_same(a: NDArray[Any], b: NDArray[Any]) -> Any:
+    """Bit for bit, for each item."""
     bits = f"u{a.itemsize}" if a.itemsize in (1, 2, 4, 8) else f"V{a.itemsize}"
-    return bool(np.array_equal(a.view(bits), b.view(bits)))
+    return a.view(bits) == b.view(bits)
 
 
-def _is_unwritten(array: NDArray[Any]) -> NDArray[np.bool_]:
-    marks: NDArray[np.bool_] = (_bytes_of(array) == UNWRITTEN).all(axis=1).reshape(array.shape)
-    return marks
-
-
-def _differing(got: NDArray[Any], wanted: NDArray[Any], tolerance: float | None) -> Any:
-    if wanted.dtype.names:
-        each = [_differing(got[name], wanted[name], tolerance) for name in wanted.dtype.names]
+def _differing(got: Any, wanted: Any, before: Any, tolerance: float | None) -> Any:
+    """The tolerance is a share of an item or, if that is less, of what the launch added to it."""
+    if names := wanted.dtype.names:
+        each = [_differing(got[n], wanted[n], before[n], tolerance) for n in names]
         return np.any([mask.reshape(*wanted.shape, -1).any(axis=-1) for mask in each], axis=0)
     if wanted.dtype.kind not in "fc":
-        return (
-            _bytes_of(got)[:, 0].reshape(got.shape) != wanted
-            if got.dtype == bool
-            else got != wanted
-        )
-    if tolerance is None:
-        tolerance = TOLERANCES[wanted.real.itemsize]
-    sizes = np.abs(wanted.ravel()[:: wanted.size // 4096 | 1])
-    sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
-    usual = float(np.median(sizes)) if sizes.size else 0.0  # where terms cancel, errors do not
+        return ~_is_same(got, wanted)
     with np.errstate(all="ignore"):
-        return ~np.isclose(got, wanted, tolerance, tolerance * usual / 10, equal_nan=True)
+        sizes = np.fmin(np.abs(wanted), np.abs(wanted - before))
+        some = sizes.ravel()[:: sizes.size // 4096 | 1]
+        some = some[np.isfinite(some) & (some > 0)]
+        sizes += np.median(some) / 4 if some.size else 0  # where terms cancel, errors do not
+        sizes *= TOLERANCES[wanted.real.itemsize] if tolerance is None else tolerance
+        sizes += LAST_PLACES * np.spacing(np.abs(wanted))
+        is_close = (np.abs(got - wanted) <= sizes) | (got == wanted)
+    return ~(is_close | (np.isnan(got) & np.isnan(wanted)))
 
 
+@dataclass(frozen=True)
 class Difference:
-    """The first array in which `got` differs from `wanted`. False if there is none.
+    """`writes_less` and `writes_more` say that they differ only where one of them wrote nothing."""
 
-    `writes_less` and `writes_more` say that it differs only where one of them wrote nothing.
-    """
+    text: str
+    writes_less: bool
+    writes_more: bool
 
-    def __init__(
-        self, got: Results, wanted: Results, names: Mapping[int, str], tolerance: float | None
-    ) -> None:
-        self.text, self.writes_less, self.writes_more = "", False, False
-        for at in sorted(got.keys() & wanted.keys()):
-            ours, theirs = np.atleast_1d(got[at], wanted[at])
-            if (
-                _is_identical(ours, theirs)
-                or not (mask := _differing(ours, theirs, tolerance)).any()
-            ):
+
+@dataclass(frozen=True)
+class Reference:
+    """One launch's arrays, before it and after."""
+
+    name: str
+    before: Results
+    after: Results
+
+    @property
+    def is_idle(self) -> bool:
+        return all(_is_same(self.before[at], self.after[at]).all() for at in self.after)
+
+    def difference(
+        self, got: Results, names: Mapping[int, str], tolerance: float | None = None
+    ) -> Difference | None:
+        """In the first array that has one."""
+        for at in sorted(got.keys() & self.after.keys()):
+            ours, theirs, before = np.atleast_1d(got[at], self.after[at], self.before[at])
+            if _is_same(ours, theirs).all():
+                continue
+            if not (mask := _differing(ours, theirs, before, tolerance)).any():
                 continue
             index = np.unravel_index(np.argmax(mask), mask.shape)
-            self.writes_less = bool(_is_unwritten(ours[mask]).all())
-            self.writes_more = bool(_is_unwritten(theirs[mask]).all())
+            untouched = [_is_same(each[mask], before[mask]) for each in (ours, theirs)]
             value, other = (
-                "unwritten" if _is_unwritten(each[index].reshape(1))[0] else str(each[index])
-                for each in (ours, theirs)
+                "unwritten" if left[0] else str(each[index])
+                for each, left in zip((ours, theirs), untouched, strict=True)
             )
-            self.text = f"{names[at]}[{', '.join(map(str, index))}] is {value}, not {other}"
-            break
-
-    def __bool__(self) -> bool:
-        return bool(self.text)
+            text = f"{names[at]}[{', '.join(map(str, index))}] is {value}, not {other}"
+            return Difference(text, bool(untouched[0].all()), bool(untouched[1].all()))
+        return None

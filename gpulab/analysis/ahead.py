@@ -55,15 +55,17 @@ def _work(point: Point) -> Any:
 
 def prepare(
     space: Space, points: Sequence[Point], host: Bench, architecture: str, processes: int
-) -> Generator[tuple[Point, Prepared | GpuLabError], None, None]:
+) -> Generator[tuple[Point, Prepared | GpuLabError | None], None, None]:
     """As they come."""
 
-    def one(point: Point) -> Prepared | GpuLabError:
+    def one(point: Point) -> Prepared | GpuLabError | None:
         try:
             job = space.job(space.candidates[point])
             assert job.grid
             if fault := job.fault(host, job.grid):
                 return fault
+            if not space.given.grid and job.shortfall():
+                return None  # for the parent to judge
             code = numba_cuda.compile_for_gpu(
                 job.variant.source, job.variant.signature, architecture
             )

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gpulab.analysis.agreement import Reference
 from gpulab.backends.arrays import Placed
 from gpulab.backends.contract import Buffer, Device, Grid, Queue
 from gpulab.errors import DriverError
@@ -84,5 +85,8 @@ class Bench:
             at: each.to_host() for at, each in self.copies.items() if each.owner in self._originals
         }
 
-    def kept_results(self) -> dict[int, NDArray[Any]]:
-        return {at: np.array(each) for at, each in self.results().items()}
+    def reference(self, name: str) -> Reference:
+        """Of the last launch. It resets the arrays."""
+        after = {at: np.array(each) for at, each in self.results().items()}
+        self.reset()
+        return Reference(name, {at: np.array(each) for at, each in self.results().items()}, after)

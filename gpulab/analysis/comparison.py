@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpulab.analysis.agreement import Difference, Results
+from gpulab.analysis.agreement import Reference
 from gpulab.analysis.bench import Bench
 from gpulab.analysis.jobs import Job
 from gpulab.analysis.scenes import Scene
@@ -104,7 +104,7 @@ class _Field:
     ) -> None:
         self._stack, self._arguments, self._options = stack, arguments, options
         self._benches: dict[Device, Bench] = {}
-        self._first: Results | None = None
+        self._first: Reference | None = None
 
     def _queue(self, device: Device) -> Queue:
         return self._stack.enter_context(device.use())
@@ -132,9 +132,11 @@ class _Field:
             launch = bench.bind(job.variant, job.parts, job.grid)
             bench.reset()
             launch()
-            self._first = self._first or bench.kept_results()
-            difference = Difference(bench.results(), self._first, job.variant.array_names, None)
-        return device, launch, difference.text
+            if self._first is None:
+                self._first = bench.reference(job.variants.name)
+                return device, launch, ""
+            difference = self._first.difference(bench.results(), job.variant.array_names)
+        return device, launch, difference.text if difference else ""
 
 
 def compare(

@@ -240,7 +240,7 @@ def _of_job(job: Job, gpu: Architecture, device: Device, measure: bool) -> Inspe
                     raise fault
                 report, scale = job.count(host)
                 work = Work.of_kernel(report, scale, job.parts)
-                more += mistakes.access_patterns(report)
+                more += mistakes.access_patterns(report, scale)
             except KernelError as error:
                 fault = error
                 notes.append("It was not timed, because of its fault.")

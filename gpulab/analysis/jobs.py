@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import operator
 import random
 import time
 from collections.abc import Sequence
@@ -21,7 +22,7 @@ from gpulab.errors import ArgumentError, ArgumentTypeError, CompileError, Kernel
 from gpulab.kernels.arguments import nbytes_of
 from gpulab.kernels.checking.checker import run_checked
 from gpulab.kernels.checking.report import CheckReport
-from gpulab.kernels.grids import check_limits, read_brackets
+from gpulab.kernels.grids import as_written, check_limits, read_brackets
 from gpulab.kernels.kernel import kernel as make_kernel
 from gpulab.kernels.launching import Binding, Launcher, device_holding
 from gpulab.kernels.variants import Variants
@@ -97,6 +98,19 @@ class Job:
 
     def covering(self, block: Sizes) -> Sizes | None:
         return coverage.blocks_to_cover(self.graph, self.parts, block) if self.graph else None
+
+    def shortfall(self) -> str:
+        """Words for when the kernel's own guards ask for more threads than its grid has."""
+        assert self.grid
+        wanted = self.graph and coverage.blocks_for_guards(
+            self.graph, self.parts, self.grid.threads
+        )
+        if not wanted or all(map(operator.ge, self.grid.blocks, wanted)):
+            return ""
+        needed = as_written(tuple(map(max, self.grid.blocks, wanted)))
+        return (
+            f"its grid is {as_written(self.grid.blocks)}, and the kernel's guards ask for {needed}"
+        )
 
     def unknown_grid(self) -> UnknownGrid:
         name = self.variants.name

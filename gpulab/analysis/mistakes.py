@@ -13,7 +13,7 @@ from gpulab.analysis.listing import Listing, Place
 from gpulab.backends.contract import Grid
 from gpulab.compiler.simt.graph import WARP, Graph
 from gpulab.kernels.arguments import Part
-from gpulab.kernels.checking.report import CheckReport
+from gpulab.kernels.checking.report import Access, CheckReport
 
 LEAST_COALESCING, LEAST_SHARE = 0.6, 0.05
 _FLOAT64 = re.compile(r"(add|sub|mul|fma|div|sqrt|rcp|rsqrt|min|max|abs|neg|setp)\..*f64")
@@ -93,7 +93,18 @@ def local_arrays(listing: Listing, graph: Graph) -> Iterator[Mistake]:
         yield Mistake("local array", text, *place)
 
 
-def access_patterns(report: CheckReport) -> Iterator[Mistake]:
+def _takes_whole_items(report: CheckReport, access: Access, scale: float) -> bool:
+    """Such as all three colours of each pixel: the rest of each sector is used a moment later."""
+    array = access._probe.array
+    shape = report._seen.views[array].shape
+    alike = (
+        each for each in report.accesses if (each._probe.array, each.kind) == (array, access.kind)
+    )
+    is_all_used = scale * sum(each.count for each in alike) >= 0.9 * math.prod(shape)
+    return shape[-1] <= 4 and is_all_used and shape[-1] * (access.coalescing or 0) >= 0.75
+
+
+def access_patterns(report: CheckReport, scale: float) -> Iterator[Mistake]:
     """Accesses that are a sliver of their memory's traffic are let go."""
     sectors = sum(each._sectors[1] for each in report.accesses)
     shared = sum(each.count for each in report.accesses if each.space == "shared")
@@ -101,7 +112,12 @@ def access_patterns(report: CheckReport) -> Iterator[Mistake]:
         site, what = each._probe.op.site, f"{each.kind}s of {each.array}"
         assert site
         is_much = each._sectors[1] >= LEAST_SHARE * sectors
-        if each.coalescing and each.coalescing < LEAST_COALESCING and is_much:
+        if (
+            each.coalescing
+            and each.coalescing < LEAST_COALESCING
+            and is_much
+            and not _takes_whole_items(report, each, scale)
+        ):
             text = (
                 f"A warp's {what} use {each.coalescing:.0%} of the memory that they move. Let "
                 "threads that are neighbours in x use neighbours in the array's last axis."

@@ -58,7 +58,11 @@ def _call(name: str, function: Callable[..., Any], known: Mapping[str, Any]) -> 
         raise ArgumentTypeError(
             f"{name}= asks for {odd[0]}. It can have {', '.join(known) or 'nothing'}."
         )
-    return function(**{each: known[each] for each in wanted if each in known})
+    given = {each: known[each] for each in wanted if each in known}
+    try:
+        return function(**given)
+    except TypeError as error:
+        raise ArgumentTypeError(f"{name}= fails on {given}: {error}.") from error
 
 
 def with_parameters(

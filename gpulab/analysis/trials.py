@@ -4,13 +4,15 @@ import math
 import statistics
 import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from gpulab.analysis.agreement import Difference, Results
+import numpy as np
+
+from gpulab.analysis.agreement import Reference
 from gpulab.analysis.ahead import Prepared, prepare, processes_for
-from gpulab.analysis.bench import Bench
+from gpulab.analysis.bench import UNWRITTEN, Bench
 from gpulab.analysis.climbing import Point
 from gpulab.analysis.coverage import Sizes
 from gpulab.analysis.jobs import Job, UnknownGrid
@@ -64,9 +66,10 @@ class Trials:
         )
         self.done: dict[Point, Trial] = {}
         self._launches: dict[Point, Callable[[], float]] = {}
-        self._reference: tuple[str, Results] | None = None
-        self._prepared: dict[Point, Prepared | GpuLabError] = {}
+        self._reference: Reference | None = None
+        self._prepared: dict[Point, Prepared | GpuLabError | None] = {}
         self._refusals: dict[Any, str] = {}  # of the compiler, by kernel
+        self._check_can_fail = False
         if check:
             # If the arrays hold the answer already, a launch that did nothing would pass.
             bench.fills_with = 0 if self._passes(space.given) else None
@@ -74,7 +77,15 @@ class Trials:
             if fault := self._fault(space.given):
                 raise fault
             self._run(space.given)
-            self._reference = f"block {as_written(grid.threads)}", bench.kept_results()
+            self._take_as_reference(f"block {as_written(grid.threads)}")
+
+    def _take_as_reference(self, name: str) -> None:
+        self._reference = self._bench.reference(name)
+        if self._reference.is_idle:
+            raise ArgumentError(
+                f"With {name}, the kernel changes none of these arrays, so a wrong launch would "
+                "not show. Give it real inputs, or pass check=."
+            )
 
     def _fault(self, job: Job, thoroughly: bool = False) -> KernelError | None:
         assert job.grid
@@ -87,21 +98,36 @@ class Trials:
         self._bench.reset()
         return launch, launch()
 
-    def _passes(self, job: Job) -> bool:
+    def _verdict(self, job: Job, spoils: bool = False) -> Any:
+        """What `check` makes of the arrays, or of junk in place of those that were written."""
         assert self._check
-        numbers = iter(range(len(job.parts)))
+        numbers, written = iter(range(len(job.parts))), self._bench.results()
 
         def on_host(value: Any) -> Any:
             if isinstance(value, tuple):
                 return tuple.__new__(type(value), map(on_host, value))
-            copy = self._bench.copies.get(next(numbers))
-            return copy.to_host().copy() if copy else value
+            if (at := next(numbers)) not in self._bench.copies:
+                return value
+            array = (written[at] if at in written else self._bench.copies[at].to_host()).copy()
+            if spoils and at in written:
+                array.reshape(-1).view("u1")[:] = UNWRITTEN
+            return array
 
         try:
-            verdict = self._check(*map(on_host, job.arguments))
+            return self._check(*map(on_host, job.arguments))
         except AssertionError:
             return False
-        return verdict is None or bool(verdict.all() if hasattr(verdict, "all") else verdict)
+
+    def _passes(self, job: Job) -> bool:
+        if (verdict := self._verdict(job)) is not None:
+            return bool(np.all(verdict))
+        if not self._check_can_fail and self._bench.results():
+            with suppress(Exception):  # which is a way to fail too
+                self._check_can_fail = True
+                self._check_can_fail = self._verdict(job, spoils=True) is not None
+            if not self._check_can_fail:
+                raise ArgumentError("check= returns None even for junk. Is its `return` missing?")
+        return True
 
     def try_many_kernels(self) -> None:
         """With cores to spare, compiling all the likely ones takes less time than a few in turn."""
@@ -142,7 +168,11 @@ class Trials:
             _ = self._space.given.graph  # which raises if the kernel does not compile as it is
             self._refusals[kernel] = str(error)
             return "impossible", str(error), ()
-        except (UnknownGrid, ArgumentTypeError):
+        except UnknownGrid as error:
+            if self._space.given.covering(candidate.block):  # so these parameters are to blame
+                return "impossible", str(error), ()
+            raise
+        except ArgumentTypeError:
             raise
         except ArgumentError as error:
             return "impossible", str(error), ()
@@ -150,6 +180,8 @@ class Trials:
             if error.__cause__:  # the GPU's own fault, which it does not get over
                 raise
             return "faulty", str(error), ()
+        if not (is_trusted or prepared) and (shortfall := job.shortfall()):
+            return "wrong", shortfall, ()
         if reason := self._why_wrong(job, candidate, is_trusted):
             return "wrong", reason, ()
         self._launches[point] = launch
@@ -159,23 +191,27 @@ class Trials:
         if self._check:
             return "" if self._passes(job) else "check= did not pass it"
         if not self._reference:
-            self._reference = str(candidate), self._bench.kept_results()
+            self._take_as_reference(str(candidate))
             return ""
-        whose, wanted = self._reference
         got, names = self._bench.results(), job.variant.array_names
-        difference = Difference(got, wanted, names, self._tolerance)
-        if not difference or is_trusted or difference.writes_less:
-            return difference.text
-        got = self._bench.kept_results()
+        if not (difference := self._reference.difference(got, names, self._tolerance)):
+            return ""
+        is_float = not (difference.writes_less or difference.writes_more) and "." in difference.text
+        rounding = " If that is rounding, raise tolerance=." * is_float
+        if is_trusted or difference.writes_less:
+            return f"{difference.text}.{rounding}"
+        if not difference.writes_more:
+            if fault := self._fault(job, thoroughly=True):
+                return str(fault)
+            raise ArgumentError(
+                f"With {candidate}, {difference.text} as with {self._reference.name}, and neither "
+                f"has a fault.{rounding} To say what is right, pass a good launch, "
+                f"{job.variants.name}[grid, block], or check=."
+            )
+        fuller = self._bench.reference(str(candidate))
         if fault := self._fault(job, thoroughly=True):
             return str(fault)
-        if not difference.writes_more:
-            name = job.variants.name
-            raise ArgumentError(
-                f"With {candidate}, {difference.text} as with {whose}, and neither has a fault. "
-                f"To say what is right, pass a good launch, {name}[grid, block], or check=."
-            )
-        self._reference = str(candidate), got
+        self._reference = fuller
         for point, trial in self.done.items():
             if trial.times:
                 reason = f"it leaves unwritten what {candidate} writes"

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from inspect import signature
 from typing import TYPE_CHECKING, Any
 
 from gpulab.analysis.bench import Bench
@@ -28,10 +29,6 @@ if TYPE_CHECKING:
     from gpulab.widgets.plots import Plot
 
 MOST_LAUNCHERS = 64
-
-
-def _shapes_of(job: Job) -> list[Any]:
-    return [part.array.shape for part in job.parts if part.array]
 
 
 def _sizes_of(arguments: Sequence[Any]) -> tuple[Any, ...]:
@@ -67,7 +64,7 @@ class Tuning(Tabular):
     _axes: dict[str, list[Any]]  # the values of each free parameter and side of a block
     _place: Device
     _launch: Grid
-    _shapes: list[Any] | None  # of the tuned arrays, if the grid is good only for those
+    _shapes: tuple[Any, ...] | None  # of the tuned arguments, if the grid is good only for those
     _launchers: dict[Any, Launcher] = field(default_factory=dict)
 
     def launch_for(self, arguments: Sequence[Any]) -> tuple[Launcher, Sequence[Any]]:
@@ -85,9 +82,10 @@ class Tuning(Tabular):
     def _grid_for(self, job: Job) -> Grid:
         if self._shapes is None and (blocks := job.covering(self._launch.threads)):
             return replace(self._launch, blocks=blocks)
-        if _shapes_of(job) != self._shapes:
+        if _sizes_of(job.arguments) != self._shapes:
             raise ArgumentError(
-                f"The tuned grid is for arrays of shapes {self._shapes}, not {_shapes_of(job)}. "
+                f"The tuned grid is for arguments of sizes {self._shapes}, not "
+                f"{_sizes_of(job.arguments)}. "
                 "Tune again, or launch .kernel[grid, block] with a grid of your own."
             )
         return self._launch
@@ -157,6 +155,12 @@ def tune(
     if tolerance is not None and real_number("tolerance", tolerance) < 0:
         raise ArgumentError(f"tolerance is {tolerance}; it must be 0 or more.")
     space = Space(kernel, arguments, parameters or {}, block, grid, shared_bytes)
+    try:
+        if check:
+            signature(check).bind(*space.arguments)
+    except TypeError:
+        names = ", ".join(space.given.variants.names)
+        raise ArgumentTypeError(f"check= must take the kernel's arguments: {names}.") from None
     place, points = space.given.device(device), space.candidates
     with ExitStack() as stack:
         benches = {
@@ -198,5 +202,5 @@ def tune(
         space.axes,
         place,
         job.grid,
-        None if space.is_covering else _shapes_of(job),
+        None if space.is_covering else _sizes_of(job.arguments),
     )

@@ -46,7 +46,9 @@ def _load(given: str) -> "Animation":
 
     file, colon, name = given.rpartition(":")
     path = Path(file if colon and file.lower().endswith(".py") else given).expanduser()
-    if path.suffix.lower() != ".py":
+    if path.suffix.lower() not in ("", ".py"):
+        raise gpulab.ArgumentError(f"{path} is no .py file. Put the shader in one.")
+    if not path.suffix:
         return gpulab.gallery.named(given)
     if not path.is_file():
         raise gpulab.FileError(f"There is no file {path}.")
@@ -110,9 +112,10 @@ def run(options: argparse.Namespace) -> None:
     animation = _load(options.shader)
     with ExitStack() as stack:
         # So that being told to end removes the unfinished file, as an interrupt does.
-        stack.callback(
-            signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler)
-        )
+        for number in (each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")):
+            if signal.getsignal(number) == signal.SIG_DFL:  # and not ignored, as under nohup
+                signal.signal(number, signal.default_int_handler)
+                stack.callback(signal.signal, number, signal.SIG_DFL)
         saved = animation.save(
             options.path or options.output,
             options.seconds,

@@ -63,7 +63,9 @@ def _target(options: argparse.Namespace) -> "gpulab.Target | None":
 def run(options: argparse.Namespace) -> None:
     job = _header(options), _target(options), options.start, options.stop, options.algorithm
     try:
-        found = gpulab.search(*job, form=options.form, device=options.device, progress=sys.stderr.isatty())
+        found = gpulab.search(
+            *job, form=options.form, device=options.device, progress=sys.stderr.isatty()
+        )
     except gpulab.SearchInterrupted as interrupt:
         print(f"Nothing passed so far. Resume with --start {interrupt.resume}", file=sys.stderr)
         if options.json:

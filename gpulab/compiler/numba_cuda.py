@@ -5,6 +5,7 @@ comes with Numba does the work.
 """
 
 import builtins
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -267,6 +268,8 @@ def compile_for_gpu(
         if lineinfo:
             talkative = partial(driver.LinkerOptions, verbose=True, ptxas_options="-v")
             patches.enter_context(patch.object(driver, "LinkerOptions", talkative))
+            patches.enter_context(warnings.catch_warnings())
+            warnings.filterwarnings("ignore", "(?s).*Could not find source")
         function = _Copier(None, **marks).function(source.function)
         kernel = dispatcher._Kernel(function, tuple(argument_types), **options | marks)
         if not kernel.cooperative:

@@ -144,7 +144,7 @@ class WordSweep(Sweep):
     ) -> tuple[int, int]:
         """The least word, and its first index's place in the range. `least` may end it early."""
         result = self.run(device, queue, first, stop, (*self._arguments_for(inputs), least))
-        return divmod(result, 2**OFFSET_BITS)
+        return divmod(result, 1 << OFFSET_BITS)
 
 
 _word_sweep = lru_cache(maxsize=48)(WordSweep)

@@ -23,7 +23,7 @@ def stored(address: Word, places: Iterable[tuple[Word, Word]]) -> Word:
     return record("after", 32, *stores)
 
 
-def _needs(word: Word) -> list[Word]:
+def needs(word: Word) -> list[Word]:
     scopes = word.data[0] if word.op in ("repeat", "branch") else ()
     return [*word.operands, *(output for scope in scopes for output in scope.outputs)]
 
@@ -34,7 +34,7 @@ def _in_order(ends: Iterable[Word]) -> list[Word]:
     while waiting:
         if (word := waiting.pop()).known and word not in found:
             found.add(word)
-            waiting += _needs(word)
+            waiting += needs(word)
     return sorted(found, key=lambda word: word.serial)
 
 
@@ -60,14 +60,14 @@ class WordProgram:
         self.steps: dict[Scope, list[Word]] = defaultdict(list)
         for word in varying:
             self.steps[word.scope] += [word] * (word.op not in ("index", "given"))
-        used = [self.result, *(each for word in varying for each in _needs(word))]
+        used = [self.result, *(each for word in varying for each in needs(word))]
         self.arguments = [*dict.fromkeys(word for word in used if word.known is Known.AT_LAUNCH)]
         self._host_steps = _in_order(self.arguments)
 
     def _gather_sums(self) -> None:
         """Make each chain of additions one sum, with all its early terms added up beforehand."""
         words = _in_order([self.result])
-        uses = Counter(each for word in words for each in _needs(word) if each.known)
+        uses = Counter(each for word in words for each in needs(word) if each.known)
         for word in words:
             if word.op != "add" or word.known is not Known.PER_INDEX:
                 continue
@@ -85,8 +85,8 @@ class WordProgram:
         total = len(self.steps[scope])
         for step in self.steps[scope]:
             if step.op in ("repeat", "branch"):
-                scopes, loop = step.data
-                total += sum(map(self.cost, scopes)) * (loop[0] if loop else 1)
+                scopes, turns = step.data
+                total += sum(map(self.cost, scopes)) * len(turns or [0])
         return total
 
     def argument_values(self, inputs: Sequence[int]) -> tuple[int, ...]:
@@ -94,7 +94,11 @@ class WordProgram:
         values: dict[Word, int] = {}
         for word in self._host_steps:
             known = (values[each] if each.known else each.value for each in word.operands)
-            value = compute(word.op, word.bits, word.data, *known) if word.operands else inputs[word.data]
+            value = (
+                compute(word.op, word.bits, word.data, *known)
+                if word.operands
+                else inputs[word.data]
+            )
             values[word] = value % 2**word.bits
         return tuple((values[word] + 2**63) % 2**64 - 2**63 for word in self.arguments)
 
@@ -110,7 +114,7 @@ class WordProgram:
                 return word.data
             return word.data[1], *((*map(name, scope.inputs),) for scope in word.data[0])
 
-        steps = ((w.op, w.bits, details(w), *map(name, _needs(w))) for w in self._words)
+        steps = ((w.op, w.bits, details(w), *map(name, needs(w))) for w in self._words)
         return name(self.result), *steps
 
     @cached_property

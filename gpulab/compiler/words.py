@@ -17,7 +17,7 @@ from gpulab.errors import ArgumentError, ArgumentTypeError
 
 LARGEST_TABLE = 2**16
 _MASKS = {32: 2**32 - 1, 64: 2**64 - 1}
-_PLAIN = {
+_PLAIN: dict[str, Callable[..., int]] = {
     "add": operator.add,
     "sub": operator.sub,
     "mul": operator.mul,
@@ -42,7 +42,7 @@ def compute(op: str, bits: int, data: Any, *values: int) -> int:
             return values[0]
         case "look_up":
             return int(data[values[0]])
-    return int(_PLAIN[op](*values))
+    return _PLAIN[op](*values)
 
 
 class Known(IntEnum):
@@ -203,7 +203,9 @@ class Word:
         )
 
     def __repr__(self) -> str:
-        return f"<Word of {self.bits} bits>" if self.known else f"Word({self.value:#x}, {self.bits})"
+        return (
+            f"<Word of {self.bits} bits>" if self.known else f"Word({self.value:#x}, {self.bits})"
+        )
 
 
 def record(op: str, bits: int, *operands: Word, data: Any = None, known: Known = Known.NOW) -> Word:
@@ -229,13 +231,17 @@ def _trace(function: Callable[..., Any], widths: Sequence[int], count: int) -> S
         word.scope = scope
     token = _scope.set(scope)
     try:
-        scope.outputs = as_words(function(scope.inputs[:count], *scope.inputs[count:]), "Its result")
+        scope.outputs = as_words(
+            function(scope.inputs[:count], *scope.inputs[count:]), "Its result"
+        )
     finally:
         _scope.reset(token)
     return scope
 
 
-def _results(op: str, operands: Sequence[Word], data: Any, like: Sequence[Word], *scopes: Scope) -> list[Word]:
+def _results(
+    op: str, operands: Sequence[Word], data: Any, like: Sequence[Word], *scopes: Scope
+) -> list[Word]:
     widths = [word.bits for word in like]
     if any([word.bits for word in scope.outputs] != widths for scope in scopes):
         rule = "what it is given" if op == "repeat" else "the other"
@@ -260,9 +266,11 @@ def repeat(
         for row in rows:
             state = as_words(step(list(state), *row), "Its result")
         return state
-    columns = tuple(tuple(word.value for word in column) for column in zip(*rows, strict=True))
+    if len({*map(len, rows)}) > 1:
+        raise ArgumentError("In repeat(), every turn needs as many constants.")
+    table = tuple(tuple(word.value for word in row) for row in rows)
     widths = [word.bits for word in (*state, *rows[0])]
-    return _results("repeat", state, (len(rows), columns), state, _trace(step, widths, len(state)))
+    return _results("repeat", state, table, state, _trace(step, widths, len(state)))
 
 
 def branch(

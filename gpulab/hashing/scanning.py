@@ -76,7 +76,9 @@ class Stretch:
         algorithm, header, target, device = self._origin
         value = int.from_bytes(algorithm.on_bytes(bytes(header.with_nonce(self.nonce))), "little")
         if self.top != max(value >> 224, target.words[7]):
-            raise DeviceError(f"{device} and the host disagree on the hash of nonce {self.nonce:,}.")
+            raise DeviceError(
+                f"{device} and the host disagree on the hash of nonce {self.nonce:,}."
+            )
         return value
 
     @property
@@ -93,7 +95,9 @@ class Scanner:
         self, algorithm: Algorithm, device: Device, form: str | None = None, progress: bool = False
     ) -> None:
         self._algorithm, self.device, self._rows = algorithm, device, list[Rows]()
-        self._kernels = stages_of(algorithm) if algorithm.form(form) == "staged" else one_kernel(algorithm)
+        self._kernels = (
+            stages_of(algorithm) if algorithm.form(form) == "staged" else one_kernel(algorithm)
+        )
         sweeps: Sequence[Sweep]
         if isinstance(self._kernels, Stages):
             sweeps = [*self._kernels.sweeps, checks.ROWS]
@@ -117,16 +121,24 @@ class Scanner:
             if isinstance(stages := self._kernels, Stages):
                 hashes = self._in_stages(stages, queue, header, start, count)
                 passing = checks.check_hashes(hashes, target, device=self.device)
-                word, row = stages.least(self._rows[0], count) if passing is None else (top, passing)
+                word, row = (
+                    stages.least(self._rows[0], count) if passing is None else (top, passing)
+                )
             else:
                 inputs = *_before_nonce(header), top
-                word, row = stages.run_on(self.device, queue, start, start + count, inputs, least=top)
+                word, row = stages.run_on(
+                    self.device, queue, start, start + count, inputs, least=top
+                )
         if word != top or isinstance(stages, Stages):  # else the kernel may have stopped early
             self.pace.learn(count, time.perf_counter() - began)
         end = start + row + 1 if word == top else start + count
-        return Stretch(start, end, start + row, word, (self._algorithm, header, target, self.device))
+        return Stretch(
+            start, end, start + row, word, (self._algorithm, header, target, self.device)
+        )
 
-    def _in_stages(self, stages: Stages, queue: Queue, header: Header, start: int, count: int) -> Placed:
+    def _in_stages(
+        self, stages: Stages, queue: Queue, header: Header, start: int, count: int
+    ) -> Placed:
         if not (self._rows and self._rows[0].queue is queue and self._rows[0].count >= count):
             self._rows.clear()  # first, so that both are never held
             self._rows.append(Rows(self.device, queue, 1 << (count - 1).bit_length()))
@@ -136,7 +148,9 @@ class Scanner:
         """Rows of 32 bytes, on the host."""
         if reference := self._algorithm.reference:
             prefix = bytes(header)[:76]
-            each = (reference(prefix + n.to_bytes(4, "little")) for n in range(start, start + count))
+            each = (
+                reference(prefix + n.to_bytes(4, "little")) for n in range(start, start + count)
+            )
             return np.frombuffer(b"".join(each), np.uint8).reshape(count, 32)
         with self.device.use() as queue:
             hashes = self._in_stages(stages_of(self._algorithm), queue, header, start, count)

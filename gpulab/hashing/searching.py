@@ -97,7 +97,9 @@ def search(
         return ", ".join(dict.fromkeys([*(worker.name for worker in first_team), *race.shares]))
 
     try:
-        team = job.here(device, progress is True) if cluster is None else Team(cluster, job.on, device)
+        team = (
+            job.here(device, progress is True) if cluster is None else Team(cluster, job.on, device)
+        )
         first_team, race = team(), Race(start, stop, team, longest_piece(target))
         began = time.perf_counter()
         with Progress(progress, stop - start, "H", names) as bar:

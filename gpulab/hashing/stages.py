@@ -69,9 +69,15 @@ class Stages:
         self._later: list[tuple[int, list[WordSweep]]] = []
         known: dict[tuple[int, int], tuple[WordSweep, int]] = {}
         for step in later:
-            given, arms = self._width, (step.if_set, step.if_zero) if isinstance(step, Either) else (step,)
+            given, arms = (
+                self._width,
+                (step.if_set, step.if_zero) if isinstance(step, Either) else (step,),
+            )
             for arm in (arm for arm in arms if (id(arm), given) not in known):
-                known[id(arm), given] = WordSweep.of(partial(self._go_on, arm, given), _WIDTHS), self._width
+                known[id(arm), given] = (
+                    WordSweep.of(partial(self._go_on, arm, given), _WIDTHS),
+                    self._width,
+                )
             sweeps, widths = zip(*(known[id(arm), given] for arm in arms), strict=True)
             if len({*widths}) > 1:
                 raise ArgumentError("Both hashes of an Either must give as many bytes.")
@@ -104,7 +110,9 @@ class Stages:
                 queue.fill(rows.counters, 0)
                 job = inputs[0], count, mask, inputs[1], rows.counters.address
                 split = SORTING.run(device, queue, 0, -(-count // GROUP), job)
-            for arm, first, stop in zip((sweep, *otherwise), (0, split), (split, count), strict=False):
+            for arm, first, stop in zip(
+                (sweep, *otherwise), (0, split), (split, count), strict=False
+            ):
                 if first < stop:
                     arm.run_on(device, queue, first, stop, inputs)
         shape, strides = (count, self._width), (4, 4 * rows.plane)

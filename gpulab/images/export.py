@@ -6,7 +6,7 @@ import shutil
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from fractions import Fraction
 from functools import lru_cache, partial
@@ -107,8 +107,11 @@ class Film:
             )
         return film
 
-    def on(self, device: Device) -> Callable[[int, int], Piece]:
+    def on(self, device: Device, ending: ExitStack | None = None) -> Callable[[int, int], Piece]:
+        """Closing `ending` stops a frame that is being drawn."""
         source = self.animation.source(self.values)
+        if ending:
+            ending.callback(source.abandon)
         source.compile_for(device)
         first = Request(self.t, self.size, device, self.mouse, self.values)
 
@@ -134,14 +137,14 @@ def _on_worker(pickled: bytes, device: Device) -> Callable[[int, int], Piece]:
     return draw
 
 
-def _team(film: Film, choice: Choice, cluster: Any) -> Callable[[], list[Any]]:
+def _team(film: Film, choice: Choice, cluster: Any, ending: ExitStack) -> Callable[[], list[Any]]:
     if film.animation.is_sequential and cluster is not None:
         raise ArgumentError("A simulation's frames follow from each other. Leave cluster= out.")
     if cluster is not None:
         film.animation.source(film.values)  # so that a mistake in it raises here, with its line
         return Team(cluster, partial(_on_worker, film.pickled()), choice)
     devices = for_python(choice, "shaders")[: 1 if film.animation.is_sequential else None]
-    workers: list[Worker] = [Local(each, Pace(0), film.on(each)) for each in devices]
+    workers: list[Worker] = [Local(each, Pace(0), film.on(each, ending)) for each in devices]
     return workers.copy
 
 
@@ -183,7 +186,8 @@ def export(
 
     with (
         _replacing(path.resolve()) as file,
-        closing(in_order(film.frames, at_a_time, _team(film, device, cluster))) as pieces,
+        ExitStack() as ending,
+        closing(in_order(film.frames, at_a_time, _team(film, device, cluster, ending))) as pieces,
         Progress(progress, film.frames, "frame", lambda: path.name) as bar,
     ):
         film.format.write(file, frames(), film.fps)

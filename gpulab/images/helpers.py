@@ -121,6 +121,12 @@ def pixel(image: Any, x: Any, y: Any) -> Any:
     image = image if isinstance(image, ArrayArgument) else np.asarray(image)
     if image.ndim not in (2, 3):
         raise ArgumentTypeError(f"A picture has 2 or 3 axes, and this array has {image.ndim}.")
+    channels = (image.lengths if isinstance(image, ArrayArgument) else image.shape)[2:]
+    if channels and (isinstance(channels[0], Real) or channels[0] > 4):
+        raise ArgumentError(
+            "A picture's third axis holds up to 4 channels. If they come first, pass "
+            "np.moveaxis(image, 0, 2)."
+        )
     if isinstance(image, ArrayArgument):
         item = image.nearest(x, y)
     else:

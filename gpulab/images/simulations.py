@@ -139,6 +139,7 @@ class SimulationSource(Source):
         self._ring = []
 
     def abandon(self) -> None:
+        self._patience = -math.inf
         self._look.abandon()
         for canvas in self._ring:
             canvas.launch.abandon()
@@ -181,9 +182,9 @@ class SimulationSource(Source):
         values = self._step.with_arrays_on(request.device, queue, request.values)
         for at, canvas in enumerate(self._ring):
             canvas.set(mouse, values | {"now": planes[at - 2], "before": planes[at - 1]})
-        first, deadline = self._steps, time.perf_counter() + self._patience
+        first, began = self._steps, time.perf_counter()
         is_stroke = mouse.pressed and mouse_was.pressed and mouse != mouse_was
-        while self._steps < goal and time.perf_counter() < deadline:
+        while self._steps < goal and time.perf_counter() - began < self._patience:
             for step in range(self._steps, min(self._steps + STEPS_BETWEEN_WAITS, goal)):
                 canvas = self._ring[-1]
                 if is_stroke:  # or a quick one would be a row of dots
@@ -198,8 +199,8 @@ class SimulationSource(Source):
 
 
 def simulation(
-    *,
-    look: Callable[..., Any],
+    *unnamed: Any,
+    look: Callable[..., Any] | None = None,
     start: Callable[..., Any] = _at_rest,
     rate: float = 60,
     fastmath: bool = False,
@@ -210,4 +211,13 @@ def simulation(
     `before`: the cells after the last step and the one before it, as float32 arrays. `look` gives
     a cell's colour, and `start` its first value.
     """
+    if unnamed or look is None:
+        raise ArgumentTypeError(
+            "Write @gpulab.simulation(look=…), with a function for the colours."
+        )
+    if not callable(start):
+        raise ArgumentTypeError(
+            "start is a function of x and y. For an array, write "
+            "lambda x, y, first=array: gpulab.pixel(first, x, y)."
+        )
     return lambda step: Simulation(step, look, start, rate, fastmath)

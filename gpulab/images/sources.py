@@ -70,6 +70,7 @@ class ShaderSource(Source):
         self.name, self.controls, self._formula = formula.name, formula.controls, formula
         self.takes = {"size", "device"} | {"mouse"} & {*formula.wanted}
         self._tools: tuple[Canvas, Stopwatch] | None = None
+        self._is_abandoned = False
 
     def compile_for(self, device: Device) -> None:
         self._formula.kernel_for(device)
@@ -82,6 +83,8 @@ class ShaderSource(Source):
                 tools = Canvas(self._formula, device, queue, request.size), Stopwatch(device, queue)
                 self._tools = tools
             canvas, stopwatch = tools
+            if self._is_abandoned:  # before it had this launch
+                canvas.launch.abandon()
             canvas.set(request.mouse, request.values)
             seconds = stopwatch.draw(canvas, request.t)
             drawn = time.perf_counter()
@@ -93,6 +96,7 @@ class ShaderSource(Source):
         self._tools = None
 
     def abandon(self) -> None:
+        self._is_abandoned = True
         if tools := self._tools:
             tools[0].launch.abandon()
 

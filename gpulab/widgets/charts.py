@@ -60,7 +60,7 @@ def _draw_occupancy(axes: Any, found: "Inspection") -> None:
 def _draw_roofs(axes: Any, points: Sequence["Roofline"]) -> None:
     bandwidth, peaks = points[0].bandwidth, {b: p.peaks[b] for p in points for b in p.peaks}
     known = [peaks[32] / bandwidth, *(each.intensity for each in points if each.flops)]
-    left, right = min(*known, 0.2) / 4, max(known) * 12
+    left, right = min(*known, 0.2) / 4, max(known) * 40
     for bits, peak in peaks.items():
         ridge = max(peak / bandwidth, left)
         axes.plot(
@@ -70,7 +70,7 @@ def _draw_roofs(axes: Any, points: Sequence["Roofline"]) -> None:
             ls="-" if bits == 32 else ":",
         )
         place = {
-            "xytext": (0, 3 if bits == 32 else -10),
+            "xytext": (0, 3 if bits == 32 else -11),
             "textcoords": "offset points",
             "ha": "right",
         }
@@ -123,7 +123,7 @@ def heat_map(tuning: "Tuning") -> Plot:
     ]
     widest = sorted(values, key=lambda name: -len(values[name]))[:2]
     names = [name for name in values if name in widest and len(values[name]) > 1] or widest[:1]
-    across, down = (values[name] if name else [None] for name in [*names, ""][:2])
+    across, down = values[names[0]], values[names[1]] if names[1:] else [""]
     seconds, marks = np.full((len(down), len(across)), np.inf), {}
     for named, trial in zip(settings, tuning.trials, strict=True):
         cell = down.index(named[names[1]]) if names[1:] else 0, across.index(named[names[0]])

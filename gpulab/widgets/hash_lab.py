@@ -41,23 +41,32 @@ class Board(anywidget.AnyWidget):
 
 
 class HashPanel(ipywidgets.HBox):  # type: ignore[misc]
-    """Made by `gpulab.hash_panel`. 
+    """Made by `gpulab.hash_panel`.
 
     `difficulty`, `source`, `text`, `algorithm` and `device` are its controls.
     """
 
     def __init__(
-        self, text: str, header: Header | None, target: Target | None, algorithm: Algorithm, device: Device
+        self,
+        text: str,
+        header: Header | None,
+        target: Target | None,
+        algorithm: Algorithm,
+        device: Device,
     ) -> None:
         blocks = {f"Bitcoin block {height:,}": block for height, block in BITCOIN_BLOCKS.items()}
         blocks[QUARKCOIN] = QUARKCOIN_GENESIS
-        self._algorithms: dict[str, Any] = {name: name for name in NAMES} | {algorithm.name: algorithm}
+        self._algorithms: dict[str, Any] = {name: name for name in NAMES} | {
+            algorithm.name: algorithm
+        }
         self._blocks, self._texts = blocks, {TEXT: text, HEX: header.hex if header else ""}
         known = next((name for name, block in blocks.items() if block == header), HEX)
         self._exact = target or (
             header.target if header else Target.from_difficulty(FIRST_DIFFICULTY)
         )
-        wish = Wish(header or Header.from_text(text), header is not None, algorithm, device, self._exact)
+        wish = Wish(
+            header or Header.from_text(text), header is not None, algorithm, device, self._exact
+        )
         self.board, self._plot = Board(), ipywidgets.Image(layout={"display": "none"})
         self.difficulty = ipywidgets.FloatLogSlider(
             base=2, min=LOWEST, max=256, step=STEP, description="difficulty", readout_format=".3g"

@@ -36,7 +36,7 @@ class Wish:
 
 
 class HashSession:
-    """`show(**news)` gets any of preparing, rate, shades, lit, facts, plot and error, from the thread."""
+    """The thread calls `show` with one of preparing, rate, shades, lit, facts, plot and error."""
 
     def __init__(self, wish: Wish, show: Callable[..., None]) -> None:
         self.wish, self._show = wish, show
@@ -86,7 +86,10 @@ class HashSession:
 
     def _serve(self, wish: Wish) -> None:
         before, self._served = self._served, wish
-        new_device = before is None or (before.device, before.algorithm) != (wish.device, wish.algorithm)
+        new_device = before is None or (before.device, before.algorithm) != (
+            wish.device,
+            wish.algorithm,
+        )
         new_input = (
             new_device
             or before is None

@@ -76,7 +76,7 @@ class LiveView(ipywidgets.HBox):  # type: ignore[misc]
         self._play_button.value = playing
 
     def _make_transport(self, request: Request, speed: float) -> list[Any]:
-        self._play_button = ipywidgets.ToggleButton(description="Play", icon="play")
+        self._play_button = ipywidgets.ToggleButton(description="Play", icon="play", tooltip="")
         self._play_button.observe(self._on_play, "value")
         step = ipywidgets.Button(description="Step", icon="step-forward")
         step.on_click(lambda _: self.step())

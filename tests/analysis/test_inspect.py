@@ -54,6 +54,18 @@ def test_shared_and_local_memory_are_counted():
     assert look(kernels.looked_up, LINE).local_bytes == 1024
 
 
+def test_reading_every_channel_is_no_mistake_but_reading_one_is():
+    def grey(image, out, channels):
+        x, y = cuda.grid(2)
+        for channel in range(channels):
+            out[y, x] += image[y, x, channel]
+
+    found = [
+        gpulab.inspect(grey, floats(512, 512, 3), floats(*SQUARE), n, measure=False) for n in (3, 1)
+    ]
+    assert [[each.kind for each in one.mistakes] for one in found] == [[], ["uncoalesced"]]
+
+
 def test_spills_small_grids_and_partial_warps():
     spilt = look(kernels.spilling, LINE)
     assert spilt.registers <= 24 and spilt.spill_bytes and spilt.mix["local memory"]

@@ -117,8 +117,52 @@ def test_sums_in_another_order_agree(device):
         total, floats(5000), np.zeros(1, np.float32), exhaustive=True, device=device, **options
     )
     assert [each.outcome for each in best.trials] == ["ok"] * 4
-    with pytest.raises(gpulab.ArgumentError, match="tuned grid is for arrays of shapes"):
+    with pytest.raises(gpulab.ArgumentError, match="tuned grid is for arguments of sizes"):
         best(floats(9), np.zeros(1, np.float32))
+
+
+def test_guards_tell_the_grid_and_show_one_that_is_too_small(device):
+    def flat(small, out, width, height):
+        x, y = cuda.grid(2)
+        if y == 0 and x < small.size:
+            small[x] = 0
+        if x < width and y <= height - 1:
+            out[y * width + x] = 1
+
+    arguments = floats(5), floats(300 * 201), 300, 201
+    best = gpulab.tune(flat, *arguments, device=device)
+    best(floats(5), out := np.zeros(300 * 201, np.float32), 201, 300)
+    assert out.all()
+    with pytest.raises(gpulab.ArgumentError, match=r"grid is \(9, 25\), .* ask for \(10, 26\)"):
+        gpulab.tune(
+            flat, *arguments, block=(32, 8), grid=lambda block: (300 // block[0], 201 // block[1])
+        )
+
+
+def test_a_small_step_that_is_left_out_shows_and_idle_inputs_are_refused(device):
+    def move(place, speed):
+        i = cuda.blockIdx.x * 256 + cuda.threadIdx.x
+        if i < place.size:
+            place[i] += speed[i] * float32(0.001)
+
+    launch, places = gpulab.kernel(move)[20, 256], 100 + floats(5000)
+    best = gpulab.tune(
+        launch, places, np.ones(5000, np.float32), block=[32, 256], exhaustive=True, device=device
+    )
+    assert outcomes(best) == {(32, 1): "wrong", (256, 1): "ok"}
+    with pytest.raises(gpulab.ArgumentError, match="changes none of these arrays"):
+        gpulab.tune(launch, places, np.zeros(5000, np.float32), device=device)
+
+
+def test_a_grid_that_is_part_of_the_sum_is_not_guessed():
+    def row_sums(a, out):
+        i, total = cuda.grid(1), float32(0)
+        for k in range(cuda.gridDim.x):
+            total += a[i, k]
+        out[i] = total
+
+    with pytest.raises(gpulab.ArgumentError, match="cannot be told"):
+        gpulab.tune(row_sums, floats(256, 8), floats(256))
 
 
 @pytest.mark.parametrize(
@@ -128,6 +172,8 @@ def test_sums_in_another_order_agree(device):
         ({"parameters": {"TILE": []}}, "no values"),
         ({"parameters": [8, 16]}, "a dict"),
         ({"block": lambda size: size}, "asks for size"),
+        ({"check": lambda a, out: None}, "`return` missing"),
+        ({"check": lambda out: True}, "must take the kernel's arguments: a, out"),
         ({"block": [0]}, "least is 1"),
         ({"parameters": {"TILE": range(10**9)}}, "the most is 100,000"),
     ],

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import gpulab
 from gpulab import HashBatch, Target, check_hashes
 from gpulab.hashing import checks, scanning
-from gpulab.hashing.algorithms import algorithm_named
+from gpulab.hashing.algorithms import as_algorithm
 from tests.conftest import CUDA
 
 HASHES = np.random.default_rng(2).integers(0, 2**32, (1001, 16), np.uint32)
@@ -189,7 +189,7 @@ def test_a_batch_is_a_copy_and_says_when_it_is_gone(device):
 
 
 SWEEPS = {name: value for name, value in vars(checks).items() if isinstance(value, checks.Sweep)}
-SWEEPS["sha256d"] = scanning.sweep_for(algorithm_named("sha256d"))[1]
+SWEEPS["sha256d"] = scanning.one_kernel(as_algorithm("sha256d"))
 
 
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])

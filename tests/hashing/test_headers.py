@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import gpulab
 from gpulab import Header
 from gpulab.compiler.words import Word
-from gpulab.hashing.sha256 import sha256
+from gpulab.hashing.primitives.sha256 import sha256
 from tests.hashing.test_targets import vectors
 
 GENESIS = gpulab.BITCOIN_BLOCKS[0]

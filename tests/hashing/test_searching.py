@@ -69,9 +69,7 @@ def test_real_blocks_from_a_window_with_one_kernel(device):
     for header in headers:
         found = search(header.with_nonce(0).hex, start=header.nonce - 3_000_001, device=device)
         assert (found.nonce, found.hash, found.device) == (header.nonce, header.hash(), str(device))
-        kernels.add(
-            id(scanning.sweep_for(algorithms.algorithm_named("sha256d"))[1].kernel_for(device))
-        )
+        kernels.add(id(scanning.one_kernel(algorithms.as_algorithm("sha256d")).kernel_for(device)))
     assert len(kernels) == 1
 
 
@@ -124,8 +122,12 @@ def test_refusals(options, message):
         search(GENESIS, **options)
 
 
+def scanner_on(device):
+    return scanning.Scanner(algorithms.as_algorithm("sha256d"), device)
+
+
 def test_a_hunt_finds_the_first_nonce_whichever_way_the_target_moves(device):
-    hunt = Hunt(GENESIS, device, rolls=False)
+    hunt = Hunt(GENESIS, scanner_on(device), rolls=False)
     for zero_bits in (9, 3, 14, 12, 0, 16, 15):
         target = Target.from_zero_bits(zero_bits)
         found = hunt.look_back(target)
@@ -138,7 +140,7 @@ def test_a_hunt_finds_the_first_nonce_whichever_way_the_target_moves(device):
 
 @pytest.mark.parametrize("rolls", [False, True])
 def test_a_hunt_past_the_last_nonce(rolls):
-    hunt, target = Hunt(GENESIS, gpulab.device("cpu"), rolls), Target.from_zero_bits(10)
+    hunt, target = Hunt(GENESIS, scanner_on(gpulab.device("cpu")), rolls), Target.from_zero_bits(10)
     hunt.tried = 2**32 - 5
     assert hunt.advance(target) is None and hunt.is_exhausted is not rolls
     while rolls and not (found := hunt.advance(target)):
@@ -173,7 +175,7 @@ def test_ctrl_c_says_where_to_resume(device):
     program = """
 import functools, sys, gpulab, gpulab.cli
 search = gpulab.search
-gpulab.search = lambda *job, device, progress: search(*job, device=device, progress=print)
+gpulab.search = lambda *job, **options: search(*job, **options | {"progress": print})
 sys.exit(gpulab.cli.main(sys.argv[1:]))
 """
     arguments = ["search", "--text", "x", "--zero-bits", "200", "--device", device.id]

@@ -1,6 +1,7 @@
 import json
 import os
 import signal
+import threading
 import time
 import tracemalloc
 from concurrent.futures import Future
@@ -98,6 +99,20 @@ def test_an_interrupt_keeps_the_old_file_and_leaves_no_other(tmp_path, name):
     with pytest.raises(KeyboardInterrupt):
         clock.save(path, 1000, size=(64, 48), progress=interrupt)
     assert os.listdir(tmp_path) == [name] and path.read_bytes() == b"old"
+
+
+def test_an_interrupt_stops_an_endless_frame(tmp_path):
+    @gpulab.shader
+    def endless(x):
+        while x >= 0:
+            x *= 0.5
+        return x
+
+    endless.formulas.of({}).kernel_for(gpulab.device("cpu"))
+    threading.Timer(1, signal.raise_signal, [signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        endless.save(tmp_path / "a.png", device="cpu")
+    assert clock.save(tmp_path / "b.png", device="cpu").frames == 1
 
 
 def test_a_link_and_a_files_permissions_stay(tmp_path):

@@ -114,6 +114,7 @@ def test_another_array_of_the_same_type_does_not_compile(device, compilations):
         ("cat.png", "image is a str"),
         (np.zeros((0, 3)), r"shape \(0, 3\)"),
         (np.zeros((3, 3), complex), "holds complex128"),
+        (np.zeros((3, 9, 9)), "moveaxis"),
         (np.zeros(5), "2 or 3 axes"),
     ],
 )

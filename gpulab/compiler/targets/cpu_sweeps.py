@@ -85,7 +85,9 @@ def compile_sweep(recipe: Recipe, architecture: str) -> SweepKernel:
         pointer = ir.FunctionType(I64, [I64, packed.type]).as_pointer()
         block_function = builder.inttoptr(I64(_block_function(recipe).address), pointer)
         result_at = partial(_call_with, builder, block_function, packed)
-    with host.share_of(count, I64(max(BLOCK // 8, step) if work > HEAVY_WORK else BLOCK), step) as offset:
+    with host.share_of(
+        count, I64(max(BLOCK // 8, step) if work > HEAVY_WORK else BLOCK), step
+    ) as offset:
         both = result_at(offset), builder.load(total)
         lesser = builder.select(builder.icmp_signed("<", *both), *both)
         builder.store(builder.add(*both) if recipe.adds else lesser, total)

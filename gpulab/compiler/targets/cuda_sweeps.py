@@ -107,9 +107,15 @@ def compile_sweep(recipe: Recipe, architecture: str) -> SweepKernel:
             store(arguments[ANSWER], total if adds else NOTHING - total)
 
     def grid(device: Device, count: int) -> Grid:
-        each = 1 if work > LONG_WORK or recipe.size > 1 or (recipe.scattered and count > 2**22) else MOST_PER_THREAD
+        each = (
+            1
+            if work > LONG_WORK or recipe.size > 1 or (recipe.scattered and count > 2**22)
+            else MOST_PER_THREAD
+        )
         most = max(device.compute_units * THREADS_PER_SM // threads, count // (threads * each))
         return Grid((min(math.ceil(count / threads), most), 1, 1), (threads, 1, 1))
 
     code = compile_kernel(sweep, (recipe.argument_type,), architecture)
-    return SweepKernel(code, grid, 2**29 // max(work, 2**11) if is_words else 2**26, answer_before=-1)
+    return SweepKernel(
+        code, grid, 2**29 // max(work, 2**11) if is_words else 2**26, answer_before=-1
+    )

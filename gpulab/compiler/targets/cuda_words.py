@@ -16,6 +16,8 @@ from gpulab.compiler.targets.sweeping import ONE
 from gpulab.compiler.targets.word_code import WordCode
 from gpulab.compiler.words import Known, Scope, Word
 
+CONSTANT_MEMORY, MOST_CONSTANTS = 4, 4096
+
 
 def _xor_terms(word: Word) -> list[Word]:
     if word.op != "xor" or word.known is not Known.PER_INDEX:
@@ -30,16 +32,21 @@ def _is_xor_of_rotations(word: Word) -> bool:
 
 
 class BalancedWordCode(WordCode):
-    address_space = GLOBAL_MEMORY
+    address_space, has_ternary_logic = GLOBAL_MEMORY, True
 
     def __init__(self, builder: Any, arguments: Any) -> None:
         super().__init__(builder, arguments, lambda value: value)
+        self._constants = 0
 
     def _ptx(self, instruction: str, *operands: Any) -> Any:
         signature = ir.FunctionType(I32, [I32] * len(operands))
         return self.builder.asm(
             signature, instruction, "=r" + ",r" * len(operands), operands, False
         )
+
+    def space_for_constants(self, count: int) -> int:
+        self._constants += count
+        return CONSTANT_MEMORY if self._constants <= MOST_CONSTANTS else GLOBAL_MEMORY
 
     def _halves(self, word: Any) -> list[Any]:
         return [self.builder.trunc(each, I32) for each in (word, self.builder.lshr(word, I64(32)))]
@@ -53,6 +60,9 @@ class BalancedWordCode(WordCode):
             return self._ptx(f"shf.r.wrap.b32 $0, $1, $2, {count};", low, high) if count else low
         a, b, c = [*self._halves(low), *self._halves(high)][count // 32 :][:3]
         return self._whole(self.funnel(a, b, count % 32), self.funnel(b, c, count % 32))
+
+    def ternary(self, table: int, *inputs: Any) -> Any:
+        return self._ptx(f"lop3.b32 $0, $1, $2, $3, {table};", *inputs)
 
     def swap(self, word: Any) -> Any:
         if word.type == I64:
@@ -79,10 +89,12 @@ class BalancedWordCode(WordCode):
         """A xor of rotations, with one of them factored out: the GPU can add while it rotates."""
         terms = _xor_terms(word)
         source, counts = self.value(terms[0].operands[0]), [t.operands[1].value for t in terms]
-        mixed = reduce(self.builder.xor, (self.funnel(source, source, n - min(counts)) for n in counts))
+        mixed = reduce(
+            self.builder.xor, (self.funnel(source, source, n - min(counts)) for n in counts)
+        )
         return self._ptx(f"shf.l.wrap.b32 $0, $1, $1, {32 - min(counts)};", mixed)
 
-    def _sum(self, terms: list[Word]) -> Any:
+    def _sum(self, terms: Sequence[Word]) -> Any:
         rotations = [self._rotated_last(term) for term in terms if _is_xor_of_rotations(term)]
         others = [term for term in terms if not _is_xor_of_rotations(term)]
         early = [self.value(term) for term in others if term.known is not Known.PER_INDEX]

@@ -32,7 +32,9 @@ def shaped_like(value: Any, element: Any) -> Any:
 
 def table(module: Any, raw: bytes, address_space: int) -> Any:
     """A constant with these bytes. A module has only one for each."""
-    if (name := f"table_{hashlib.sha256(raw).hexdigest()[:16]}") not in module.globals:
+    if (
+        name := f"table{address_space}_{hashlib.sha256(raw).hexdigest()[:16]}"
+    ) not in module.globals:
         contents = ir.Constant(ir.ArrayType(ir.IntType(8), len(raw)), bytearray(raw))
         made = ir.GlobalVariable(module, contents.type, name, address_space)
         made.initializer, made.global_constant = contents, True

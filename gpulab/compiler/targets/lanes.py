@@ -77,7 +77,9 @@ class VectorCode(Instructions):
                 )
             return value
         width = f"v{self._lanes}" if isinstance(result, ir.VectorType) else ""
-        return call(self.builder, f"llvm.{'fabs' if op == 'abs' else op}.{width}f32", result, operands)
+        return call(
+            self.builder, f"llvm.{'fabs' if op == 'abs' else op}.{width}f32", result, operands
+        )
 
     def read(self, first: Any, index: Any) -> Any:
         """Neighbouring pixels often read neighbouring items, which is far faster than a gather."""

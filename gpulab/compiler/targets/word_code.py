@@ -9,6 +9,7 @@ from llvmlite import ir
 
 from gpulab.compiler.targets.instructions import I32, call, gather, scatter, shaped_like, table
 from gpulab.compiler.targets.sweeping import LEADING
+from gpulab.compiler.targets.ternary import Gate, cover, is_logic
 from gpulab.compiler.word_programs import WordProgram
 from gpulab.compiler.words import OUTERMOST, Known, Scope, Word
 
@@ -17,6 +18,7 @@ _METHODS = {"shift": "lshr", "and": "and_", "or": "or_"}
 
 class WordCode:
     address_space = 0  # of tables and of what is loaded and stored
+    has_ternary_logic = False
 
     def __init__(self, builder: Any, arguments: Any, spread: Callable[[Any], Any]) -> None:
         self.builder, self._arguments, self._spread = builder, arguments, spread
@@ -39,19 +41,42 @@ class WordCode:
         self._positions = {word: LEADING + at for at, word in enumerate(program.arguments)}
         self.values = {word: self.argument(at, word.bits) for word, at in self._positions.items()}
         self.values[program.index] = index
+        self._gates = cover(program) if self.has_ternary_logic else {}
+        steps = (step for scope in program.steps.values() for step in scope)
+        self._conditions = {step.operands[0] for step in steps if step.op == "branch"}
         self.enter(OUTERMOST, [])
         return self.value(program.result)
 
     def enter(self, scope: Scope, given: Sequence[Any]) -> list[Any]:
         self.values.update(zip(scope.inputs, given, strict=True))
         for step in self._program.steps[scope]:
-            self.values[step] = self.emit(step)
+            if gate := self._gates.get(step):
+                self.values[step] = self._gate(step, gate)
+            elif not (self.has_ternary_logic and is_logic(step)):
+                self.values[step] = self.emit(step)
         return [*map(self.value, scope.outputs)]
+
+    def _gate(self, step: Word, gate: Gate) -> Any:
+        """NVIDIA's assembler crashes on a ternary instruction that a branch tests."""
+
+        def plainly(word: Word) -> Any:
+            if not word.known or word in {*gate.inputs}:
+                return self.value(word)
+            return getattr(self.builder, _METHODS.get(word.op, word.op))(
+                *map(plainly, word.operands)
+            )
+
+        if len(gate.inputs) < 3 or step in self._conditions:
+            return plainly(step)
+        return self.ternary(gate.table, *map(self.value, gate.inputs))
 
     def funnel(self, low: Any, high: Any, count: int) -> Any:
         builder, bits = self.builder, getattr(low.type, "element", low.type).width
         kept = builder.lshr(low, self.constant(count, low))
         return builder.or_(kept, builder.shl(high, self.constant(bits - count, low)))
+
+    def ternary(self, table: int, *inputs: Any) -> Any:
+        raise NotImplementedError
 
     def swap(self, word: Any) -> Any:
         name = f"llvm.bswap.v{word.type.count}{word.type.element}"
@@ -62,24 +87,32 @@ class WordCode:
         results = [self.enter(arm, given) for arm in arms]
         return [self.builder.select(condition, *both) for both in zip(*results, strict=True)]
 
-    def _table(self, entries: Sequence[int], bits: int) -> Any:
-        contents = table(self.builder.module, np.array(entries, f"u{bits // 8}").tobytes(), self.address_space)
-        return self.builder.bitcast(contents, ir.PointerType(ir.IntType(bits), self.address_space))
+    def space_for_constants(self, count: int) -> int:
+        """The address space for a loop's, which all lanes read together."""
+        return self.address_space
+
+    def _table(self, entries: Sequence[int], bits: int, space: int) -> Any:
+        contents = table(self.builder.module, np.array(entries, f"u{bits // 8}").tobytes(), space)
+        return self.builder.bitcast(contents, ir.PointerType(ir.IntType(bits), space))
 
     def _repeat(self, step: Word, state: Sequence[Any]) -> list[Any]:
-        builder, ((scope,), (turns, columns)) = self.builder, step.data
-        tables = [self._table(column, step.operands[0].bits) for column in columns]
+        builder, ((scope,), rows) = self.builder, step.data
+        entries = [entry for row in rows for entry in row]
+        constants = self._table(
+            entries, step.operands[0].bits, self.space_for_constants(len(entries))
+        )
         before, body = builder.block, builder.append_basic_block()
         builder.branch(body)
         builder.position_at_end(body)
         turn, *carried = phis = [builder.phi(each.type) for each in (I32(0), *state)]
-        row = [self._spread(gather(builder, each, turn)) for each in tables]
+        first = builder.gep(constants, [builder.mul(turn, I32(len(rows[0])))])
+        row = [self._spread(gather(builder, first, I32(at))) for at in range(len(rows[0]))]
         results, following = self.enter(scope, carried + row), builder.add(turn, I32(1))
-        for phi, first, later in zip(phis, (I32(0), *state), (following, *results), strict=True):
-            phi.add_incoming(first, before)
+        for phi, start, later in zip(phis, (I32(0), *state), (following, *results), strict=True):
+            phi.add_incoming(start, before)
             phi.add_incoming(later, builder.block)
         after = builder.append_basic_block()
-        builder.cbranch(builder.icmp_unsigned("<", following, I32(turns)), body, after)
+        builder.cbranch(builder.icmp_unsigned("<", following, I32(len(rows))), body, after)
         builder.position_at_end(after)
         return results
 
@@ -100,7 +133,9 @@ class WordCode:
                 resize = builder.zext if step.bits == 64 else builder.trunc
                 return resize(*operands, shaped_like(self._index, ir.IntType(step.bits)))
             case "look_up":
-                return gather(builder, self._table(step.data, step.bits), *operands)
+                return gather(
+                    builder, self._table(step.data, step.bits, self.address_space), *operands
+                )
             case "load":
                 return gather(builder, self._pointer(step.operands[0]), operands[1])
             case "store":

@@ -17,7 +17,9 @@ SCHEDULE = [
     )
 ]
 # The columns of a 4 × 4 matrix, and then its diagonals.
-QUARTETS = [[4 * row + (at + slant * row) % 4 for row in range(4)] for slant in (0, 1) for at in range(4)]
+QUARTETS = [
+    [4 * row + (at + slant * row) % 4 for row in range(4)] for slant in (0, 1) for at in range(4)
+]
 
 
 def blake512(message: Sequence[Word]) -> list[Word]:
@@ -26,7 +28,12 @@ def blake512(message: Sequence[Word]) -> list[Word]:
     padding[-1] |= 0x01 << 24
     m = [word.swap_bytes() for word in joined([*message, *map(Word, padding)])]
     m += [Word(0, 64), Word(length, 64)]
-    v = [*INITIAL_STATE, *CONSTANTS[:4], *(each ^ length for each in CONSTANTS[4:6]), *CONSTANTS[6:8]]
+    v = [
+        *INITIAL_STATE,
+        *CONSTANTS[:4],
+        *(each ^ length for each in CONSTANTS[4:6]),
+        *CONSTANTS[6:8],
+    ]
     for round in range(16):
         order = SCHEDULE[round % 10]
         for (a, b, c, d), first, second in zip(QUARTETS, order[::2], order[1::2], strict=True):

@@ -19,6 +19,8 @@ def pi_fraction(bits: int) -> int:
     one = 1 << bits + 32
 
     def arctangent(inverse: int) -> int:
-        return sum((1 - n % 4 // 2 * 2) * (one // (n * inverse**n)) for n in range(1, bits // 2 + 16, 2))
+        return sum(
+            (1 - n % 4 // 2 * 2) * (one // (n * inverse**n)) for n in range(1, bits // 2 + 16, 2)
+        )
 
     return (16 * arctangent(5) - 4 * arctangent(239)) % one >> 32

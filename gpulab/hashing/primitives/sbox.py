@@ -12,8 +12,8 @@ from functools import cache, reduce
 from operator import and_, xor
 from typing import Any
 
-# The logarithms of two directions in the field. Any will do, and these make the fewest gates.
-DIRECTIONS = 0, 1
+# The logarithms of two directions in the field. Most pairs will do, and these make few gates.
+DIRECTIONS = 15, 143
 AFFINE_CONSTANT = 0x63
 POWERS = [*itertools.accumulate(range(254), lambda x, _: x ^ x << 1 ^ (x >> 7) * 0x11B, initial=1)]
 LOGARITHMS = {power: exponent for exponent, power in enumerate(POWERS)}
@@ -39,7 +39,9 @@ def _terms(target: int, wires: Sequence[int]) -> set[int]:
     rows: list[tuple[int, set[int]]] = []
     for table, terms in [*((wire, {wire}) for wire in wires), (target, set())]:
         for row, its_terms in rows:
-            table, terms = (table ^ row, terms ^ its_terms) if table ^ row < table else (table, terms)
+            table, terms = (
+                (table ^ row, terms ^ its_terms) if table ^ row < table else (table, terms)
+            )
         rows += [(table, terms)] * bool(table)
     assert not table
     return terms
@@ -59,17 +61,22 @@ class _Circuit:
         return [self.gate(and_, a, b) for a, b in zip(first, second, strict=True)]
 
     def sums(self, targets: Sequence[int], wires: Sequence[int]) -> list[int]:
-        """Make the targets of these wires: first any that is one xor away, else the commonest pair."""
+        """Make the targets: first any that is one xor away, else the commonest pair of wires."""
         wanted = {target: _terms(target, wires) for target in targets}
         while True:
             made = dict.fromkeys([*self.inputs, *self.gates])
             if not (wanted := {t: terms for t, terms in wanted.items() if t not in made}):
                 return list(targets)
             near = ((a, a ^ target) for target in wanted for a in made if a ^ target in made)
-            pairs = Counter(p for terms in wanted.values() for p in itertools.combinations(sorted(terms), 2))
+            pairs = Counter(
+                p for terms in wanted.values() for p in itertools.combinations(sorted(terms), 2)
+            )
             a, b = next(near, None) or pairs.most_common(1)[0][0]
             self.gate(xor, a, b)
-            wanted = {t: terms ^ {a, b, a ^ b} if {a, b} <= terms else terms for t, terms in wanted.items()}
+            wanted = {
+                t: terms ^ {a, b, a ^ b} if {a, b} <= terms else terms
+                for t, terms in wanted.items()
+            }
 
 
 def _linear_part(x: int) -> int:
@@ -110,4 +117,6 @@ def substitute(bits: Sequence[Any]) -> list[Any]:
     (gates, outputs), wires = _steps(), list(bits)
     for operation, a, b in gates:
         wires.append(operation(wires[a], wires[b]))
-    return [~wires[at] if AFFINE_CONSTANT >> bit & 1 else wires[at] for bit, at in enumerate(outputs)]
+    return [
+        ~wires[at] if AFFINE_CONSTANT >> bit & 1 else wires[at] for bit, at in enumerate(outputs)
+    ]

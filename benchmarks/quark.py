@@ -16,6 +16,7 @@ from benchmarks.measuring import in_turns, print_table
 
 BLOCK = gpulab.QUARKCOIN_GENESIS
 START = 11_500_000  # from here, the block's own nonce is the first to pass
+FLAGS = ("-O2", "-O3 -march=native")  # of which the faster counts
 FORMS = ("staged", "branching")
 
 
@@ -28,7 +29,7 @@ def measure(form: str, device: str) -> None:
     ready = time.time()
     if search(start=START).nonce != BLOCK.nonce:
         raise SystemExit(f"The {form} form missed the nonce.")
-    count = 2**28 if device != "cpu" else 2**21
+    count = (2**30 if form == "staged" else 2**27) if device != "cpu" else 2**21
     print(json.dumps([ready, search(gpulab.Target(0), stop=count).rate]))
 
 
@@ -42,9 +43,10 @@ def ours(
     return [rate, ready - began]
 
 
-def sphlib(folder: str) -> float:
-    """As the package pivx-quark-hash holds it, built for this CPU."""
-    flags, loop = "-O3 -march=native", Path(folder, "loop.so")
+def sphlib(folder: str, flags: str) -> float:
+    """As the package pivx-quark-hash holds it, built with these flags."""
+    folder = f"{folder}/{len(flags)}"
+    loop = Path(folder, "loop.so")
     if not loop.exists():
         install = [
             "uv",
@@ -63,7 +65,7 @@ def sphlib(folder: str) -> float:
         source = Path(__file__).with_name("quark_loop.c")
         subprocess.run(["cc", *flags.split(), "-shared", "-fPIC", source, "-o", loop], check=True)
     peer = ctypes.CDLL(next(Path(folder).glob("pivx_quark_hash*.so"))).quark_hash
-    count, began = 400_000, time.perf_counter()
+    count, began = 200_000, time.perf_counter()
     job = bytes(BLOCK), BLOCK.nonce - count + 1, BLOCK.nonce + 9, BLOCK.target.words[7]
     if ctypes.CDLL(loop).first_passing(peer, *job) != BLOCK.nonce:
         raise SystemExit("sphlib missed the nonce.")
@@ -81,7 +83,7 @@ def main() -> None:
     if device.type == "cpu":
         with tempfile.TemporaryDirectory() as folder:
             contenders = {
-                "sphlib": partial(sphlib, folder),
+                "sphlib": lambda: max(sphlib(folder, flags) for flags in FLAGS),
                 **{form: lambda form=form: ours(form, "cpu", True)[0] for form in FORMS},
                 "staged, AVX2 only": lambda: ours("staged", "cpu", True, AVX2)[0],
             }

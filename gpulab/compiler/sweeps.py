@@ -99,10 +99,12 @@ class Sweep:
         stop: int,
         job: Sequence[int],
         stream: int | None = None,
+        waits: bool = True,
     ) -> int:
         """`job` is flat. A long sweep leaves the host's core free while it waits.
 
-        Running on the `stream` that made the input is quicker than waiting for it first.
+        Running on the `stream` that made the input is quicker than waiting for it first. A sweep
+        that is run for what it stores need not wait, and then gives nothing of use.
         """
         kernel, scale = self.kernel_for(device), (stop - first).bit_length()
         idle = self._idle.setdefault((device, scale), [])
@@ -116,7 +118,7 @@ class Sweep:
         binding.pack(binding.arguments, 8 * FIRST, first, stop, *job)
         binding.answer.value = kernel.answer_before
         binding.launch.start(stream)
-        answer = binding.wait(kernel, stop - first <= kernel.brief, stream)
+        answer = binding.wait(kernel, stop - first <= kernel.brief, stream) if waits else 0
         idle.append(binding)
         return answer
 
@@ -145,6 +147,11 @@ class WordSweep(Sweep):
         """The least word, and its first index's place in the range. `least` may end it early."""
         result = self.run(device, queue, first, stop, (*self._arguments_for(inputs), least))
         return divmod(result, 1 << OFFSET_BITS)
+
+    def start(
+        self, device: Device, queue: Queue, first: int, stop: int, inputs: tuple[int, ...]
+    ) -> None:
+        self.run(device, queue, first, stop, (*self._arguments_for(inputs), -1), waits=False)
 
 
 _word_sweep = lru_cache(maxsize=48)(WordSweep)

@@ -19,6 +19,7 @@ from gpulab.errors import ArgumentError
 from gpulab.hashing.algorithms import Algorithm
 from gpulab.hashing.chains import DIGEST_WORDS, HEADER_WORDS, ROW_WORDS, Either, Hash, digest_of
 
+BRIEF = 2**16  # rows, for which the host does not go to sleep
 GROUP = 16  # rows that one thread sorts, for two atomic additions
 _WIDTHS = (64, 64, 32)  # of the rows' address, the vector's, and the words in a plane
 
@@ -103,18 +104,20 @@ class Stages:
     def run(self, rows: "Rows", header: tuple[int, ...], start: int, count: int) -> Placed:
         """The hashes of `count` nonces. `header` has the 19 words before the nonce."""
         device, queue, inputs = rows.device, rows.queue, rows.inputs
-        self._first.run_on(device, queue, 0, count, (*inputs, *header, start))
+        self._first.start(device, queue, 0, count, (*inputs, *header, start))
         for mask, (sweep, *otherwise) in self._later:
             split = count
             if otherwise:
                 queue.fill(rows.counters, 0)
+                queue.finish(resting=count > BRIEF)
                 job = inputs[0], count, mask, inputs[1], rows.counters.address
                 split = SORTING.run(device, queue, 0, -(-count // GROUP), job)
             for arm, first, stop in zip(
                 (sweep, *otherwise), (0, split), (split, count), strict=False
             ):
                 if first < stop:
-                    arm.run_on(device, queue, first, stop, inputs)
+                    arm.start(device, queue, first, stop, inputs)
+        queue.finish(resting=count > BRIEF)
         shape, strides = (count, self._width), (4, 4 * rows.plane)
         return Placed(device, rows.hashes.address, shape, strides, np.dtype("<u4"), rows.hashes)
 

@@ -161,6 +161,7 @@ def test_a_cluster_takes_ones_own_hash_and_a_chain(client):
         (lambda w: [w[19] * 0x100000001B3] * 8, "does not fit a word of 32 bits"),
         (lambda w: [w[19] * 0.5] * 8, "not with 0.5"),
         (lambda w: w[:5], "gives 20 bytes"),
+        (hashes.keccak512, "80 bytes; keccak512 takes up to 68"),
         (lambda w: None, "must be a list of words"),
         (lambda w: hashes.repeat(lambda s, k: s[1:], w, [1]), "as many words"),
     ],

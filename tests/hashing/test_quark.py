@@ -1,3 +1,4 @@
+import hashlib
 import itertools
 import json
 import struct
@@ -9,7 +10,7 @@ import gpulab
 from gpulab import QUARKCOIN_GENESIS, Header, Target, Word, hashes, search
 from gpulab.cli import main
 from gpulab.hashing.algorithms import as_algorithm
-from gpulab.hashing.primitives import sbox
+from gpulab.hashing.primitives import keccak, sbox
 from gpulab.hashing.scanning import Scanner, stages_of
 from tests.hashing.test_targets import vectors
 
@@ -32,6 +33,14 @@ def choices(header):
 def test_the_genesis_block_on_the_host():
     assert QUARKCOIN_GENESIS.nonce == 12_058_113
     assert QUARKCOIN_GENESIS.hash(" Quark") == GENESIS_HASH
+
+
+def test_keccak_is_sha3_but_for_its_padding(monkeypatch):
+    """Of the six, the standard library has only this relative. It checks the shorter messages."""
+    monkeypatch.setattr(keccak, "Word", lambda value: Word(value ^ 7 * (value & 1)))
+    for message in (b"", b"abcd", bytes(range(68))):
+        digest = struct.pack("<16I", *hashes.keccak512(words_of(message)))
+        assert digest == hashlib.sha3_512(message).digest()
 
 
 def test_the_circuit_is_the_s_box():

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 import gpulab
-from gpulab.widgets.hash_lab import HEX, TEXT
+from gpulab.widgets.hash_lab import HEX, QUARKCOIN, TEXT
 from gpulab.widgets.hash_session import BATCH
 from tests.browser import wait_until
 from tests.hashing.test_searching import first_passing, value
@@ -93,3 +93,18 @@ def test_the_plot_and_a_closed_device(panel, device):
     panel.plot()
     settle()
     assert "Lower the difficulty" in panel.board.error
+
+
+def test_a_real_block_brings_its_hash_and_a_function_can_be_one(panel):
+    panel.source.value = QUARKCOIN
+    settle()
+    assert panel.algorithm.value == "quark" and panel.board.facts["isMined"]
+    assert lit(panel) == [gpulab.QUARKCOIN_GENESIS.nonce % BATCH] and not panel.board.error
+    panel.difficulty.value = 2.0**-24
+    panel.start()
+    settle()
+    expected = gpulab.search(gpulab.QUARKCOIN_GENESIS, panel.target, algorithm="quark")
+    assert (panel.found.header.nonce, f"{panel.found.hash:064x}") == (expected.nonce, expected.hash)
+    own = gpulab.hash_panel(algorithm=lambda words: [words[19] << 26] * 8)
+    assert lit(own) == [*range(0, BATCH, 64)]
+    own.close()

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from gpulab.compiler.words import Word, halved, joined
+from gpulab.hashing.primitives import one_block
 from gpulab.hashing.primitives.constants import PRIMES, pi_fraction, root_fraction
 
 INITIAL_STATE = [Word(root_fraction(prime, 2, 64), 64) for prime in PRIMES[:8]]
@@ -23,6 +24,7 @@ QUARTETS = [
 
 
 def blake512(message: Sequence[Word]) -> list[Word]:
+    message = one_block("blake512", message, 27)
     length = 32 * len(message)
     padding = [0x80, *[0] * (27 - len(message))]
     padding[-1] |= 0x01 << 24

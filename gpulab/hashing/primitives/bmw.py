@@ -6,6 +6,7 @@ from functools import reduce
 from operator import xor
 
 from gpulab.compiler.words import Word, halved, joined
+from gpulab.hashing.primitives import one_block
 
 INITIAL_STATE = [Word(int.from_bytes(bytes(range(at, at + 8))), 64) for at in range(128, 256, 8)]
 FINAL_STATE = [Word(0xAAAAAAAAAAAAAAA0 + at, 64) for at in range(16)]
@@ -66,6 +67,7 @@ def compress(h: Sequence[Word], m: Sequence[Word]) -> list[Word]:
 
 
 def bmw512(message: Sequence[Word]) -> list[Word]:
+    message = one_block("bmw512", message, 29)
     padding = [0x80, *[0] * (29 - len(message)), 32 * len(message), 0]
     state = compress(INITIAL_STATE, joined([*message, *map(Word, padding)]))
     return halved(compress(FINAL_STATE, state)[8:])

@@ -9,6 +9,7 @@ from functools import partial
 from operator import xor
 
 from gpulab.compiler.words import Word, repeat
+from gpulab.hashing.primitives import one_block
 from gpulab.hashing.primitives.sbox import substitute
 
 ROUNDS, LOW_HALF = 14, 0xFFFF
@@ -92,6 +93,7 @@ INITIAL_STATE = _sliced([*[Word(0)] * 31, Word(512).swap_bytes()])
 
 
 def groestl512(message: Sequence[Word]) -> list[Word]:
+    message = one_block("groestl512", message, 29)
     padding = [Word(0x80), *[Word(0)] * (30 - len(message)), Word(1).swap_bytes()]
     m = _sliced([*message, *padding])
     h = _add(_permuted(_add(INITIAL_STATE, m)), _permuted(m, is_q=True), INITIAL_STATE)

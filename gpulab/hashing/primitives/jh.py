@@ -11,6 +11,7 @@ from operator import xor
 from typing import Any
 
 from gpulab.compiler.words import Word, repeat
+from gpulab.hashing.primitives import one_block
 from gpulab.hashing.primitives.constants import root_fraction
 
 ROUNDS, CYCLE = 42, 7
@@ -97,5 +98,6 @@ def _initial_state() -> list[Word]:
 
 
 def jh512(message: Sequence[Word]) -> list[Word]:
+    message = one_block("jh512", message, 16, least=16)
     padding = [Word(0x80), *[Word(0)] * 14, Word(512).swap_bytes()]
     return compress(compress(_initial_state(), message), padding)[16:]

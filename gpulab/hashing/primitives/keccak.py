@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from gpulab.compiler.words import Word, halved, joined, repeat
+from gpulab.hashing.primitives import one_block
 
 
 def _rotations() -> dict[tuple[int, int], int]:
@@ -39,6 +40,7 @@ def _round(a: list[Word], constant: Word) -> list[Word]:
 
 
 def keccak512(message: Sequence[Word]) -> list[Word]:
+    message = one_block("keccak512", message, 17)
     padding = [0x01, *[0] * (17 - len(message))]
     padding[-1] |= 0x80 << 24
     state = joined([*message, *map(Word, padding + [0] * 32)])

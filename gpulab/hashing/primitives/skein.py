@@ -5,6 +5,7 @@ from functools import reduce
 from operator import xor
 
 from gpulab.compiler.words import Word, halved, joined
+from gpulab.hashing.primitives import one_block
 
 ROTATIONS = [
     *((46, 36, 19, 37), (33, 27, 14, 42), (17, 49, 36, 39), (44, 9, 54, 56)),
@@ -42,4 +43,5 @@ INITIAL_STATE = _chain([Word(0, 64)] * 8, [*map(Word, _SETTINGS)], CONFIGURATION
 
 
 def skein512(message: Sequence[Word]) -> list[Word]:
+    message = one_block("skein512", message, 16)
     return halved(_chain(_chain(INITIAL_STATE, message, MESSAGE), [Word(0)] * 2, OUTPUT))

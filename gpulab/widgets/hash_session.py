@@ -131,8 +131,8 @@ class HashSession:
         digests = self._scanner.digests(wish.header, first, BATCH)
         self._own_hash = int.from_bytes(digests[wish.header.nonce - first], "little")
         self._batch = HashBatch(digests, first, device=wish.device)
-        zero_bits = bytes(256 - int.from_bytes(each, "little").bit_length() for each in digests)
-        self._show(shades=zero_bits)
+        lengths = (int.from_bytes(each, "little").bit_length() for each in digests)
+        self._show(shades=bytes(min(256 - length, 255) for length in lengths))  # zero bits
 
     def _light(self, wish: Wish) -> None:
         first, lit = self._batch.start_nonce, np.zeros(BATCH, bool)

@@ -1,4 +1,5 @@
 import os
+import tempfile
 
 import pytest
 from hypothesis import settings
@@ -7,6 +8,10 @@ import gpulab
 
 settings.register_profile("gpulab", derandomize=True, deadline=None, database=None)
 settings.load_profile("gpulab")
+
+# Tests compile for themselves, and leave the user's store alone.
+_STORE = tempfile.TemporaryDirectory(prefix="gpulab-store-")
+os.environ["GPULAB_CACHE"] = _STORE.name
 
 CUDA = pytest.param("cuda:0", marks=pytest.mark.gpu)
 

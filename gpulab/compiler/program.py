@@ -179,6 +179,25 @@ class Program:
         uses = self._count_uses(slice(1, None) if with_estimates else slice(1))
         return {node for node in uses if node.block and (with_estimates or node.op != "estimate")}
 
+    def form(self) -> Any:
+        """Once it is finished, plain data that is equal for programs that compile alike."""
+        numbers: dict[Any, int] = {node: at for at, node in enumerate(self._count_uses())}
+        numbers |= {block: block.index for block in self.blocks}
+
+        def named(*parts: Any) -> list[int | None]:
+            return [numbers.get(part) for part in parts]
+
+        def of_node(node: Node) -> Any:
+            data = None if isinstance(node.data, Node) else node.data  # only tracing reads those
+            return node.op, node.kind.value, node.steady, data, named(node.block, *node.operands)
+
+        def of_block(block: Block) -> Any:
+            parts = block.sources, block.phis, block.nodes, [block.condition], block.targets
+            return [named(*part) for part in parts]
+
+        nodes = [of_node(each) for each in numbers if isinstance(each, Node)]
+        return self.fastmath, numbers[self.result], [*map(of_block, self.blocks)], nodes
+
     @cached_property
     def places(self) -> list[tuple[str, int]]:
         """Once it is finished, the users' lines that it came from."""

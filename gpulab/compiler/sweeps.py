@@ -10,6 +10,7 @@ from functools import lru_cache, partial
 from typing import Any
 
 from gpulab.backends.contract import Device, Grid, Queue
+from gpulab.compiler import store
 from gpulab.compiler.kernels import KernelCache
 from gpulab.compiler.targets import compile_sweep
 from gpulab.compiler.targets.sweeping import (
@@ -89,7 +90,7 @@ class Sweep:
     def is_slow_to_compile(self, device: Device) -> bool:
         program = self.recipe.function
         is_long = isinstance(program, WordProgram) and program.cost() > SLOW_TO_COMPILE
-        return is_long and not self._kernels.has(device)
+        return is_long and not (self._kernels.has(device) or store.holds(self.recipe.form, device))
 
     def run(
         self,

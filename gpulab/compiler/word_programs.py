@@ -103,7 +103,7 @@ class WordProgram:
         return tuple((values[word] + 2**63) % 2**64 - 2**63 for word in self.arguments)
 
     @cached_property
-    def _form(self) -> tuple[Any, ...]:
+    def form(self) -> tuple[Any, ...]:
         numbers = {word: at for at, word in enumerate(self._words)}
 
         def name(word: Word) -> Any:
@@ -119,10 +119,10 @@ class WordProgram:
 
     @cached_property
     def _hash(self) -> int:
-        return hash(self._form)
+        return hash(self.form)
 
     def __hash__(self) -> int:
         return self._hash
 
     def __eq__(self, other: object) -> bool:
-        return self is other or (isinstance(other, WordProgram) and self._form == other._form)
+        return self is other or (isinstance(other, WordProgram) and self.form == other.form)

@@ -1,6 +1,5 @@
 """Emits the function that a launch's CPU threads run: it claims blocks, and runs their gangs."""
 
-import ctypes
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -22,7 +21,8 @@ from gpulab.compiler.simt.warps import Warps
 from gpulab.compiler.simt.watching import Checks, Watch
 from gpulab.compiler.simt.worker import MOST_THREADS, Worker
 from gpulab.compiler.targets.instructions import I32, I64
-from gpulab.compiler.targets.native import NativeFunction, register_lanes
+from gpulab.compiler.targets.loading import NativeFunction
+from gpulab.compiler.targets.native import register_lanes
 
 NARROWEST_ROW = 8  # that gets a gang to itself
 THREADS_AT_A_TIME = 2**14  # that a worker claims
@@ -155,4 +155,4 @@ def compile_blocks(
         builder.position_at_end(finished)
         watch.end_block()
     worker.finish()
-    return BlockCode(worker.native(prototype=ctypes.PYFUNCTYPE), worker.nbytes, worker.topics)
+    return BlockCode(worker.native(holds_gil=True), worker.nbytes, worker.topics)

@@ -1,26 +1,24 @@
 """A pixel program as a function whose threads claim bands of rows, and draw a vector at a time."""
 
 import ctypes
-import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils
 
-from gpulab.backends.contract import Grid
 from gpulab.backends.cpu import ABANDONED, NEXT_BLOCK, HostCode
 from gpulab.compiler.program import Program
+from gpulab.compiler.targets.cpu_grids import BAND_PIXELS, pixel_grid
 from gpulab.compiler.targets.instructions import F32, I32, I64
 from gpulab.compiler.targets.lanes import VectorCode
-from gpulab.compiler.targets.native import NativeFunction, register_lanes
+from gpulab.compiler.targets.loading import NativeFunction
+from gpulab.compiler.targets.native import machine_code, register_lanes
 from gpulab.compiler.targets.pixels import FRAMES, HEIGHT, WIDTH, PixelKernel, pixel_pointer
 
 LONGEST_SHORT_PROGRAM = 400  # a longer one compiles too slowly at full width
-BAND_PIXELS = 2**14  # that a thread claims at a time
-# Waking a thread takes about as long as this many operations. n threads pay from n² of that.
-WORK_OF_WAKING = 2**23
 
 _LLVM_TYPES = {
     ctypes.c_uint64: I64,
@@ -29,10 +27,6 @@ _LLVM_TYPES = {
     ctypes.c_float: F32,
     ctypes.py_object: ir.IntType(8).as_pointer(),
 }
-
-
-def threads_for(operations: int) -> int:
-    return max(round(math.sqrt(operations / WORK_OF_WAKING)), 1)
 
 
 class HostFunction:
@@ -78,13 +72,16 @@ class HostFunction:
         builder.branch(claim)
         builder.position_at_end(done)
 
-    def native(self, optimise: bool = True, prototype: Any = ctypes.CFUNCTYPE) -> NativeFunction:
+    def native(
+        self, optimise: bool = True, holds_gil: bool = False, callees: Sequence[str] = ()
+    ) -> NativeFunction:
+        """`callees` are LLVM modules that define what it calls."""
         self.builder.ret_void()
-        return NativeFunction(self.builder.module, "run", self._types, optimise, prototype)
+        code = machine_code([str(self.builder.module), *callees], optimise)
+        return NativeFunction(code, "run", self._types, holds_gil)
 
-    def compile(self, loops: bool, optimise: bool = True) -> HostCode:
-        native = self.native(optimise)
-        return HostCode(lambda shared, values: native.call(shared.ctypes.data, *values), loops)
+    def compile(self, loops: bool, optimise: bool = True, callees: Sequence[str] = ()) -> HostCode:
+        return HostCode(self.native(optimise, callees=callees), loops)
 
 
 def _paint(host: HostFunction, program: Program, inputs: dict[Any, Any], lanes: int) -> None:
@@ -122,10 +119,5 @@ def compile_pixels(
         with cgutils.for_range_slice(builder, I32(0), inputs[WIDTH], I32(lanes)) as (column, _):
             _paint(host, program, {**inputs, "column": column}, lanes)
 
-    def grid(compute_units: int, width: int, height: int, frames: int) -> Grid:
-        bands = math.ceil(height * frames / (BAND_PIXELS // width))
-        return Grid(
-            (bands if loops else min(bands, threads_for(width * height * frames * size)), 1, 1)
-        )
-
+    grid = partial(pixel_grid, None if loops else size)
     return PixelKernel(host.compile(loops), grid)

@@ -10,9 +10,10 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from gpulab.backends.contract import Device, Grid
-from gpulab.compiler.targets.cpu import HostFunction, threads_for
+from gpulab.compiler.targets.cpu import HostFunction
+from gpulab.compiler.targets.cpu_grids import sweep_grid
 from gpulab.compiler.targets.cpu_words import VectorWordCode
+from gpulab.compiler.targets.dialects import Dialect, argument_type
 from gpulab.compiler.targets.instructions import I32, I64, splat
 from gpulab.compiler.targets.native import register_lanes
 from gpulab.compiler.targets.sweeping import (
@@ -21,7 +22,6 @@ from gpulab.compiler.targets.sweeping import (
     NOTHING,
     OFFSET_BITS,
     STOP,
-    Dialect,
     Recipe,
     SweepKernel,
 )
@@ -63,7 +63,7 @@ def _block_function(recipe: Recipe) -> Any:
             total = total + result if adds else min(total, result)
         return total
 
-    signature = types.int64(types.int64, types.CPointer(recipe.argument_type))
+    signature = types.int64(types.int64, types.CPointer(argument_type(recipe)))
     return numba.cfunc(signature, error_model="numpy")(sweep_block)
 
 
@@ -72,18 +72,20 @@ def _call_with(builder: Any, function: Any, arguments: Any, offset: Any) -> Any:
 
 
 def compile_sweep(recipe: Recipe, architecture: str) -> SweepKernel:
-    host = HostFunction([ctypes.c_int64] * recipe.argument_type.count)
+    host = HostFunction([ctypes.c_int64] * recipe.argument_count)
     builder, arguments, program = host.builder, host.arguments, recipe.function
     total = cgutils.alloca_once_value(builder, I64(recipe.empty))
     count = builder.sub(arguments[STOP], arguments[FIRST])
+    callees: list[str] = []
     if isinstance(program, WordProgram):
         step, work = register_lanes(), program.cost()
         result_at = partial(_least_of_lanes, host, program, lanes=step)
     else:
         step, work = BLOCK, PLAIN_WORK * recipe.size
         packed = cgutils.alloca_once_value(builder, cgutils.pack_array(builder, arguments))
-        pointer = ir.FunctionType(I64, [I64, packed.type]).as_pointer()
-        block_function = builder.inttoptr(I64(_block_function(recipe).address), pointer)
+        compiled, signature = _block_function(recipe), ir.FunctionType(I64, [I64, packed.type])
+        block_function = ir.Function(builder.module, signature, compiled.native_name)
+        callees.append(compiled.inspect_llvm())
         result_at = partial(_call_with, builder, block_function, packed)
     with host.share_of(
         count, I64(max(BLOCK // 8, step) if work > HEAVY_WORK else BLOCK), step
@@ -98,8 +100,6 @@ def compile_sweep(recipe: Recipe, architecture: str) -> SweepKernel:
     answer = builder.inttoptr(arguments[ANSWER], I64.as_pointer())
     builder.atomic_rmw("add" if recipe.adds else "min", answer, builder.load(total), "monotonic")
 
-    def grid(device: Device, count: int) -> Grid:
-        return Grid((threads_for(count * work), 1, 1))
-
     # The optimiser would reorder a hash's sums, whose terms stand in the order they are ready.
-    return SweepKernel(host.compile(loops=False, optimise=False), grid, NOTHING, recipe.empty)
+    code = host.compile(loops=False, optimise=False, callees=callees)
+    return SweepKernel(code, partial(sweep_grid, work), NOTHING, recipe.empty)

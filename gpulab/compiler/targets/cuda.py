@@ -4,12 +4,11 @@ It needs the toolkit but no driver, so kernels compile for any architecture on a
 """
 
 import ctypes
-import math
 import re
 from collections import Counter
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any, NamedTuple
+from typing import Any
 
 from cuda.bindings import nvjitlink
 from llvmlite import ir
@@ -17,9 +16,9 @@ from numba import cuda, types
 from numba.core import cgutils
 from numba.cuda.extending import intrinsic
 
-from gpulab.backends.contract import Grid
 from gpulab.backends.cuda import CudaCode
 from gpulab.compiler.program import Program
+from gpulab.compiler.targets.cuda_grids import Layout
 from gpulab.compiler.targets.instructions import I32
 from gpulab.compiler.targets.pixels import (
     HEIGHT,
@@ -31,19 +30,6 @@ from gpulab.compiler.targets.scalars import GLOBAL_MEMORY, ScalarCode
 from gpulab.errors import CompileError
 
 LONGEST_SHORT_PROGRAM = 300
-THREADS_PER_SM = 800  # that a launch keeps, before it gives each thread more rows
-
-
-class Layout(NamedTuple):
-    """A thread draws a run of pixels at a time, and comes back for up to `most_turns` of them.
-
-    What does not depend on the row is then worked out only once.
-    """
-
-    run: tuple[int, int]
-    block: tuple[int, int]
-    most_turns: int
-
 
 # A short program is bound by memory, so it gets 16-byte stores. If it reads arrays, its run goes
 # down instead, which keeps a warp's reads side by side, unless 16-byte loads serve too. In any
@@ -155,15 +141,9 @@ def compile_pixels(
             _paint(arguments, column, row, cuda.blockIdx.z, False)
             row = int32(row + step)
 
-    def grid(compute_units: int, width: int, height: int, frames: int) -> Grid:
-        surplus = width * height * frames // (wide * high * compute_units * THREADS_PER_SM)
-        rows = down * high * min(max(surplus, 1), layout.most_turns)
-        blocks = math.ceil(width / (across * wide)), math.ceil(height / rows), frames
-        return Grid(blocks, (across, down, 1))
-
     signature = (types.Tuple([_NUMBA_TYPES[each] for each in argument_types]),)
     token = _being_compiled.set((program, layout))
     try:
-        return PixelKernel(compile_kernel(draw, signature, architecture, lineinfo), grid)
+        return PixelKernel(compile_kernel(draw, signature, architecture, lineinfo), layout.grid)
     finally:
         _being_compiled.reset(token)

@@ -1,6 +1,6 @@
 """A sweep as a Numba CUDA kernel."""
 
-import math
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -8,9 +8,10 @@ from numba import cuda, types
 from numba.core import cgutils
 from numba.cuda.extending import intrinsic
 
-from gpulab.backends.contract import Device, Grid
 from gpulab.compiler.targets.cuda import compile_kernel
+from gpulab.compiler.targets.cuda_grids import sweep_grid
 from gpulab.compiler.targets.cuda_words import BalancedWordCode
+from gpulab.compiler.targets.dialects import Dialect, argument_type
 from gpulab.compiler.targets.instructions import I32, I64
 from gpulab.compiler.targets.scalars import GLOBAL_MEMORY
 from gpulab.compiler.targets.sweeping import (
@@ -20,16 +21,14 @@ from gpulab.compiler.targets.sweeping import (
     OFFSET_BITS,
     SCRATCH,
     STOP,
-    Dialect,
     Recipe,
     SweepKernel,
 )
 from gpulab.compiler.word_programs import WordProgram
 
-THREADS, THREADS_PER_SM = 512, 2048
+THREADS = 512
 FEWER_THREADS = 128  # of a hash that may need 255 registers a thread
-LONG_WORK = 4000  # operations, beside which starting a thread is nothing
-MOST_PER_THREAD = 4  # so that a long launch has many waves of blocks, and a short tail
+LONG_WORK = 4000  # operations
 _DIALECT = Dialect(cuda.jit(device=True, inline="always"), intrinsic, GLOBAL_MEMORY)
 
 
@@ -106,16 +105,8 @@ def compile_sweep(recipe: Recipe, architecture: str) -> SweepKernel:
             atomic_exchange(blocks_done, 0)
             store(arguments[ANSWER], total if adds else NOTHING - total)
 
-    def grid(device: Device, count: int) -> Grid:
-        each = (
-            1
-            if work > LONG_WORK or recipe.size > 1 or (recipe.scattered and count > 2**22)
-            else MOST_PER_THREAD
-        )
-        most = max(device.compute_units * THREADS_PER_SM // threads, count // (threads * each))
-        return Grid((min(math.ceil(count / threads), most), 1, 1), (threads, 1, 1))
-
-    code = compile_kernel(sweep, (recipe.argument_type,), architecture)
+    grid = partial(sweep_grid, threads, work > LONG_WORK or recipe.size > 1, recipe.scattered)
+    code = compile_kernel(sweep, (argument_type(recipe),), architecture)
     return SweepKernel(
         code, grid, 2**29 // max(work, 2**11) if is_words else 2**26, answer_before=-1
     )

@@ -1,10 +1,6 @@
-"""Turns an LLVM module into machine code for this CPU, which is freed when it is no longer used.
+"""Turns LLVM modules into machine code for this CPU."""
 
-Numba's own engine keeps all code for good: over a megabyte for each edit of a shader.
-"""
-
-import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -54,32 +50,15 @@ def run_passes(module: Any, names: Sequence[str] = (), machine: Any = None) -> N
             passes.detach()
 
 
-class NativeFunction:
-    """`call` is valid for as long as this object lives. By default it releases the GIL."""
-
-    def __init__(
-        self,
-        module: Any,
-        name: str,
-        argument_types: Sequence[Any],
-        optimise: bool,
-        prototype: Callable[..., Any],
-    ) -> None:
-        machine = _machine()
-        module.triple, module.data_layout = machine.triple, str(machine.target_data)
-        context = llvm.create_context()
-        parsed = llvm.parse_assembly(str(module), context)
-        parsed.verify()
+def machine_code(modules: Sequence[str], optimise: bool) -> bytes:
+    """An object file of these modules, linked."""
+    machine = _machine()
+    with llvm.create_context() as context, llvm.parse_assembly(modules[0], context) as linked:
+        linked.triple, linked.data_layout = machine.triple, str(machine.target_data)
+        for module in modules[1:]:
+            linked.link_in(llvm.parse_assembly(module, context))
+        linked.verify()
         if optimise:
-            run_passes(parsed, machine=machine)
-        engine = llvm.create_mcjit_compiler(parsed, machine)
-        engine.finalize_object()
-        signature = prototype(None, *argument_types)
-        self.call: Callable[..., None] = signature(engine.get_function_address(name))
-        weakref.finalize(self, _free, engine, context).atexit = False
-
-
-def _free(engine: Any, context: Any) -> None:
-    """The engine first: its module belongs to the context."""
-    engine.close()
-    context.close()
+            run_passes(linked, machine=machine)
+        code: bytes = machine.emit_object(linked)
+    return code

@@ -1,6 +1,7 @@
 """Hashes on words, and what it takes to write one. `search` and the panel take any of them."""
 
-from gpulab.compiler.words import Word, branch, halved, joined, repeat
+from gpulab.compiler.word_flow import branch, repeat
+from gpulab.compiler.words import Word, halved, joined
 from gpulab.hashing.chains import Chain, Either
 from gpulab.hashing.primitives.blake import blake512
 from gpulab.hashing.primitives.bmw import bmw512

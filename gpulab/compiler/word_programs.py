@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, reduce
 from typing import Any
 
-from gpulab.compiler.words import OUTERMOST, Known, Scope, Word, compute, record
+from gpulab.compiler.words import OUTERMOST, Known, Scope, Word, compute, is_tracing, record
 from gpulab.errors import CompileError
 
 MOST_STEPS = 100_000
@@ -48,7 +48,11 @@ class WordProgram:
     def __init__(self, function: Callable[[Word, list[Word]], Word], widths: Sequence[int]) -> None:
         inputs = [record("input", n, data=at, known=Known.AT_LAUNCH) for at, n in enumerate(widths)]
         self.index = record("index", 32, known=Known.PER_INDEX)
-        self.result = function(self.index, inputs)
+        token = is_tracing.set(True)
+        try:
+            self.result = function(self.index, inputs)
+        finally:
+            is_tracing.reset(token)
         self._gather_sums()
         self._words = words = _in_order([self.result])
         if len(words) > MOST_STEPS:

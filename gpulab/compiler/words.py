@@ -11,7 +11,8 @@ from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Any, NoReturn
+from functools import total_ordering
+from typing import Any, NoReturn, TypeGuard
 
 from gpulab.errors import ArgumentError, ArgumentTypeError
 
@@ -27,6 +28,8 @@ _PLAIN: dict[str, Callable[..., int]] = {
     "shl": operator.lshift,
     "shift": operator.rshift,
     "max": max,
+    "udiv": operator.floordiv,
+    "urem": operator.mod,
 }
 _serials = itertools.count(1)
 
@@ -60,21 +63,24 @@ class Scope:
     depth: int = 0
     inputs: list[Word] = field(default_factory=list)
     outputs: list[Word] = field(default_factory=list)
+    is_over: bool = False
 
 
 OUTERMOST = Scope()
-_scope = ContextVar("scope", default=OUTERMOST)
+is_tracing = ContextVar("is_tracing", default=False)
 Operator = Callable[["Word", "Word | int"], "Word"]
 
 
 def _operator(op: str, neutral: int | None = None, reflected: bool = False) -> Operator:
     plainly = _PLAIN[op]
+    carries = 8 if op in ("add", "sub") else 0  # integers may be summed before they meet a word
 
     def method(self: Word, other: Word | int) -> Word:
-        other = other if type(other) is Word and other.bits == self.bits else self._like(other)
+        if type(other) is not Word or other.bits != self.bits:
+            other = self._like(other, carries)
         a, b = (other, self) if reflected else (self, other)
         if not (a.known or b.known):
-            return Word(plainly(a.value, b.value), a.bits)
+            return _wrapped(plainly(a.value, b.value), a.bits)
         for constant, word in ((b, a), (a, b))[: 1 if op == "sub" else 2]:
             if not constant.known and constant.value == neutral:
                 return word
@@ -89,10 +95,11 @@ def _both_ways(op: str, neutral: int | None) -> tuple[Operator, Operator]:
     return _operator(op, neutral), _operator(op, neutral, reflected=True)
 
 
+@total_ordering
 class Word:
     """An unsigned number of 32 or 64 bits, whose arithmetic wraps.
 
-    It has `+ - * ^ & | ~`, and `<<` and `>>` by constants. An int beside it takes its width.
+    It has `+ - * ^ & | ~ << >>`, and `//` and `%` by constants. An int beside it takes its width.
     """
 
     op, known, scope, serial = "constant", Known.NOW, OUTERMOST, 0
@@ -101,34 +108,22 @@ class Word:
     __array_ufunc__ = None  # NumPy's integers leave the operation to this class
 
     def __init__(self, value: int, bits: int = 32) -> None:
-        try:
-            self.value, self.bits = operator.index(value) & _MASKS[bits], bits
-        except KeyError:
-            raise ArgumentError(f"A word has 32 or 64 bits, not {bits!r}.") from None
+        if bits not in _MASKS:
+            raise ArgumentError(f"A word has 32 or 64 bits, not {bits!r}.")
+        self.value, self.bits = _fitted(value, bits), bits
 
-    def _like(self, other: Any) -> Word:
+    def _like(self, other: Any, carries: int = 0) -> Word:
         if isinstance(other, Word):
             raise ArgumentTypeError(
                 f"A word of {self.bits} bits meets one of {other.bits}. Use resized() on one."
             )
-        if not hasattr(other, "__index__"):
-            raise ArgumentTypeError(f"Words work with words and integers, not with {other!r}.")
-        if not -(2 ** (self.bits - 1)) <= int(other) <= _MASKS[self.bits]:
-            raise ArgumentError(f"{other:#x} does not fit a word of {self.bits} bits.")
-        return Word(other, self.bits)
-
-    def _count(self, count: Any) -> Word:
-        if isinstance(count, Word) and count.known:
-            raise ArgumentTypeError("A word is shifted or rotated by a constant, not by a word.")
-        if operator.index(count) < 0:
-            raise ArgumentError(f"A word cannot be shifted by {count}.")
-        return Word(count, self.bits)
+        return _wrapped(_fitted(other, self.bits, carries), self.bits)
 
     def _apply(self, op: str, *others: Word, bits: int = 0, data: Any = None) -> Word:
         operands, bits = (self, *others), bits or self.bits
         if any([each.known for each in operands]):  # noqa: C419  (a list is quicker)
             return record(op, bits, *operands, data=data)
-        return Word(compute(op, bits, data, *[each.value for each in operands]), bits)
+        return _wrapped(compute(op, bits, data, *[each.value for each in operands]), bits)
 
     __add__, __radd__ = _both_ways("add", 0)
     __sub__, __rsub__ = _both_ways("sub", 0)
@@ -144,26 +139,53 @@ class Word:
     def __neg__(self) -> Word:
         return 0 - self
 
-    def _shifted(self, op: str, count: int) -> Word:
-        if (by := self._count(count)).value >= self.bits:
+    def _shifted(self, op: str, count: Word | int) -> Word:
+        if _is_traced(count):  # in two steps, since hardware has no shift by the whole width
+            by = (~(~count).at_least(~self.bits)).resized(self.bits)
+            return self._apply(op, half := by >> 1)._apply(op, by - half)
+        if (places := operator.index(count)) < 0:
+            raise ArgumentError(f"A word cannot be shifted by {count}.")
+        if places >= self.bits:
             return Word(0, self.bits)
-        return self._apply(op, by) if by.value else self
+        return self._apply(op, _wrapped(places, self.bits)) if places else self
 
-    def __lshift__(self, count: int) -> Word:
+    def __lshift__(self, count: Word | int) -> Word:
         return self._shifted("shl", count)
 
-    def __rshift__(self, count: int) -> Word:
+    def __rshift__(self, count: Word | int) -> Word:
         return self._shifted("shift", count)
 
-    def rotate_right(self, count: int) -> Word:
-        return self._shifted("rotate", count if isinstance(count, Word) else count % self.bits)
+    def __rlshift__(self, other: int) -> Word:
+        return self._like(other) << self
 
-    def rotate_left(self, count: int) -> Word:
-        return self.rotate_right(count if isinstance(count, Word) and count.known else -int(count))
+    def __rrshift__(self, other: int) -> Word:
+        return self._like(other) >> self
+
+    def _divided(self, op: str, divisor: int) -> Word:
+        if _is_traced(divisor) or (divisor := operator.index(divisor)) <= 0:
+            raise ArgumentError(f"A word is divided by a positive constant, not by {divisor!r}.")
+        if divisor > _MASKS[self.bits]:
+            return self if op == "urem" else Word(0, self.bits)
+        return self._apply(op, Word(divisor, self.bits))
+
+    def __floordiv__(self, divisor: int) -> Word:
+        return self._divided("udiv", divisor)
+
+    def __mod__(self, divisor: int) -> Word:
+        return self._divided("urem", divisor)
+
+    def rotate_right(self, count: Word | int) -> Word:
+        if _is_traced(count):
+            by, last = count.resized(self.bits), self.bits - 1
+            return self._apply("shift", by & last) | self._apply("shl", -by & last)
+        return self._shifted("rotate", operator.index(count) % self.bits)
+
+    def rotate_left(self, count: Word | int) -> Word:
+        return self.rotate_right(-count if _is_traced(count) else -operator.index(count))
 
     def shift_in(self, above: Word, count: int) -> Word:
         """Shifted right by less than its width, with the low bits of `above` coming in."""
-        by = self._count(count % self.bits)
+        by = Word(operator.index(count) % self.bits, self.bits)
         return self._apply("funnel", above ^ Word(0, self.bits), by) if by.value else self
 
     def swap_bytes(self) -> Word:
@@ -179,8 +201,10 @@ class Word:
             raise ArgumentError(
                 f"The table has {len(table):,} entries; it needs a power of two, up to 65,536."
             )
+        if any(map(_is_traced, table if self.known else ())):
+            raise ArgumentTypeError("A table holds constants, not words that come of the header.")
         index = self.resized(32) & len(table) - 1
-        data = tuple(Word(0, bits)._like(each).value for each in table) if index.known else table
+        data = tuple(_fitted(each, bits) for each in table) if index.known else table
         return index._apply("look_up", bits=bits, data=data)
 
     def __index__(self) -> int:
@@ -194,12 +218,20 @@ class Word:
         return self is other or (hasattr(other, "__index__") and int(self) == int(other))
 
     def __hash__(self) -> int:
-        return id(self) if self.known else hash(self.value)
+        """A hash that is being traced cannot look for a word in a dict or a set."""
+        return id(self) if self.known and not is_tracing.get() else hash(int(self))
+
+    def __lt__(self, other: Word | int) -> bool:
+        return int(self) < int(other)
+
+    def __format__(self, form: str) -> str:
+        return format(self.value, form) if form and not self.known else repr(self)
 
     def _unknown(self, *_: object) -> NoReturn:
         raise ArgumentTypeError(
             "This word's value is known only on the device. To choose by it, use hashes.branch; "
-            "to index a table with it, word.look_up(table)."
+            "to index a table with it, word.look_up(table); to widen it, word.resized(64); and "
+            "for the larger of two, word.at_least(other)."
         )
 
     def __repr__(self) -> str:
@@ -208,91 +240,63 @@ class Word:
         )
 
 
+def _is_traced(value: Any) -> TypeGuard[Word]:
+    return isinstance(value, Word) and value.known is not Known.NOW
+
+
+def _fitted(value: Any, bits: int, carries: int = 0) -> int:
+    """An integer's two's complement. It may be too long by `carries` bits."""
+    if not hasattr(value, "__index__"):
+        raise ArgumentTypeError(f"Words work with words and integers, not with {value!r}.")
+    if (number := operator.index(value)) >> bits + carries not in (0, -1):
+        raise ArgumentError(
+            f"{number:#x} does not fit a word of {bits} bits. Mask it, or use words of 64 bits: "
+            "Word(value, 64) and word.resized(64)."
+        )
+    return number & _MASKS[bits]
+
+
+def _wrapped(value: int, bits: int) -> Word:
+    word = object.__new__(Word)
+    word.value, word.bits = value & _MASKS[bits], bits
+    return word
+
+
 def record(op: str, bits: int, *operands: Word, data: Any = None, known: Known = Known.NOW) -> Word:
-    word = Word(0, bits)
+    if any(each.scope.is_over for each in operands):
+        raise ArgumentError(
+            "A word that was made within repeat() or branch() is used after it. Return it instead."
+        )
+    word = _wrapped(0, bits)
     word.op, word.operands, word.data, word.serial = op, operands, data, next(_serials)
     word.known = max([known, *(each.known for each in operands)])
     word.scope = max([OUTERMOST, *(each.scope for each in operands)], key=lambda each: each.depth)
     return word
 
 
+def as_word(given: Any, bits: int = 32) -> Word:
+    return given if isinstance(given, Word) else Word(given, bits)
+
+
 def as_words(given: Any, what: str) -> list[Word]:
     """Plain integers count as 32 bits."""
     if not isinstance(given, list | tuple):
         raise ArgumentTypeError(f"{what} is {given!r}; it must be a list of words.")
-    return [each if isinstance(each, Word) else Word(0)._like(each) for each in given]
-
-
-def _trace(function: Callable[..., Any], widths: Sequence[int], count: int) -> Scope:
-    """`function` gets `count` words as a list, and then the others one by one."""
-    scope = Scope(_scope.get().depth + 1)
-    scope.inputs = [record("given", bits, known=Known.PER_INDEX) for bits in widths]
-    for word in scope.inputs:
-        word.scope = scope
-    token = _scope.set(scope)
-    try:
-        scope.outputs = as_words(
-            function(scope.inputs[:count], *scope.inputs[count:]), "Its result"
-        )
-    finally:
-        _scope.reset(token)
-    return scope
-
-
-def _results(
-    op: str, operands: Sequence[Word], data: Any, like: Sequence[Word], *scopes: Scope
-) -> list[Word]:
-    widths = [word.bits for word in like]
-    if any([word.bits for word in scope.outputs] != widths for scope in scopes):
-        rule = "what it is given" if op == "repeat" else "the other"
-        raise ArgumentError(f"In {op}(), a function must give as many words as {rule}, as wide.")
-    whole = record(op, 32, *operands, data=(scopes, data), known=Known.PER_INDEX)
-    whole.scope = _scope.get()
-    return [record("result", bits, whole, data=at) for at, bits in enumerate(widths)]
-
-
-def repeat(
-    step: Callable[..., Sequence[Word]], state: Sequence[Word], constants: Sequence[Any]
-) -> list[Word]:
-    """For each item of `constants`, `state = step(state, item)`, as one loop on the device.
-
-    An item is an integer, or a tuple of them that is passed spread out. They arrive as words, as
-    wide as the state's first. A Python loop does the same, but is written out turn by turn.
-    """
-    state = as_words(state, "The state")
-    items = (each if isinstance(each, tuple | list) else [each] for each in constants)
-    rows = [[state[0]._like(each) for each in item] for item in items]
-    if not (rows and any(word.known for word in state)):
-        for row in rows:
-            state = as_words(step(list(state), *row), "Its result")
-        return state
-    if len({*map(len, rows)}) > 1:
-        raise ArgumentError("In repeat(), every turn needs as many constants.")
-    table = tuple(tuple(word.value for word in row) for row in rows)
-    widths = [word.bits for word in (*state, *rows[0])]
-    return _results("repeat", state, table, state, _trace(step, widths, len(state)))
-
-
-def branch(
-    condition: Word,
-    if_set: Callable[[list[Word]], Sequence[Word]],
-    if_zero: Callable[[list[Word]], Sequence[Word]],
-    words: Sequence[Word],
-) -> list[Word]:
-    """`if_set(words)` where the condition is not zero, and `if_zero(words)` where it is."""
-    words = as_words(words, "words")
-    if not (isinstance(condition, Word) and condition.known):
-        return as_words((if_set if condition else if_zero)(words), "Its result")
-    arms = [_trace(arm, [word.bits for word in words], len(words)) for arm in (if_set, if_zero)]
-    return _results("branch", [condition, *words], None, arms[0].outputs, *arms)
+    return [*map(as_word, given)]
 
 
 def joined(words: Sequence[Word]) -> list[Word]:
     """32-bit words as 64-bit ones, the low half first."""
-    wide = [word.resized(64) for word in words]
+    wide = [word.resized(64) for word in as_words(words, "What joined() is given")]
+    if len(wide) % 2:
+        raise ArgumentError(f"joined() takes pairs, and is given {len(wide)} words.")
     return [low | high << 32 for low, high in zip(wide[::2], wide[1::2], strict=True)]
 
 
 def halved(words: Sequence[Word]) -> list[Word]:
     """As 32-bit words, the low half of a 64-bit one first."""
-    return [(word >> shift).resized(32) for word in words for shift in range(0, word.bits, 32)]
+    return [
+        (word >> shift).resized(32)
+        for word in map(as_word, words)
+        for shift in range(0, word.bits, 32)
+    ]

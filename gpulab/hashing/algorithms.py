@@ -5,6 +5,7 @@ import struct
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
+from types import BuiltinFunctionType
 from typing import Any
 
 from gpulab.compiler.words import Word
@@ -28,6 +29,10 @@ class Algorithm:
     def steps(self) -> tuple[Hash, ...]:
         return self.function.steps if isinstance(self.function, Chain) else (self.function,)
 
+    @property
+    def is_built_in(self) -> bool:
+        return self.name in NAMES and self is _built_in(self.name)
+
     def on_bytes(self, message: bytes) -> bytes:
         """The first 32 bytes of the digest, worked out on the host."""
         if self.reference:
@@ -45,8 +50,7 @@ class Algorithm:
 
     def __reduce__(self) -> Any:
         """Another process traces for itself."""
-        is_ours = self.name in NAMES and self is _built_in(self.name)
-        return as_algorithm, (self.name if is_ours else self.function,)
+        return as_algorithm, (self.name if self.is_built_in else self.function,)
 
 
 def _hashlib_sha256d(message: bytes) -> bytes:
@@ -66,6 +70,10 @@ def as_algorithm(given: Any) -> Algorithm:
     """A user's function is traced afresh each time, since its helpers may have changed."""
     if isinstance(given, Algorithm):
         return given
+    if isinstance(given, BuiltinFunctionType):
+        raise ArgumentTypeError(
+            f"{given.__name__} is compiled for the host alone. Give a Python function on words."
+        )
     if callable(given):
         return Algorithm(name_of(given), given)
     if not isinstance(given, str):

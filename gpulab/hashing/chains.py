@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from gpulab.compiler.words import Word, as_words, branch, halved
+from gpulab.compiler.word_flow import branch
+from gpulab.compiler.words import Word, as_words, halved
 from gpulab.errors import ArgumentError, ArgumentTypeError
 
 Hash = Callable[[list[Word]], Sequence[Word]]
@@ -19,7 +20,10 @@ def digest_of(function: Hash, words: Sequence[Word]) -> list[Word]:
     name = name_of(function)
     digest = halved(as_words(function(list(words)), f"The result of {name}"))
     if len(digest) not in (DIGEST_WORDS, ROW_WORDS):
-        raise ArgumentError(f"{name} gives {4 * len(digest)} bytes; a hash must give 32 or 64.")
+        raise ArgumentError(
+            f"{name} gives {4 * len(digest)} bytes; a hash must give 32 or 64. Pad a shorter one "
+            "in front, since its last word is the one that a target tests first."
+        )
     return digest
 
 
@@ -45,6 +49,7 @@ class Chain:
         self.steps, self.__name__ = steps, name
 
     def __call__(self, words: Sequence[Word]) -> list[Word]:
+        words = as_words(words, f"The message of {self.__name__}")
         for step in self.steps:
             words = digest_of(step, words)
         return list(words)

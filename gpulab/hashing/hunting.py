@@ -20,6 +20,10 @@ class Attempt:
     number: int
     seconds: float
 
+    @property
+    def nonce(self) -> int:
+        return self.header.nonce
+
 
 @dataclass(frozen=True)
 class _Record:
@@ -81,7 +85,7 @@ class Hunt:
             while best.hash >> 224 <= target.words[7] and start < record.stretch.stop:
                 again = self._scanner.scan(best.header, target, start, record.stretch.stop)
                 if again.passes:
-                    number = best.number + again.nonce - best.header.nonce
+                    number = best.number + again.nonce - best.nonce
                     share = (again.stop - record.stretch.start) / (
                         record.stretch.stop - record.stretch.start
                     )

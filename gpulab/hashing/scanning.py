@@ -1,5 +1,6 @@
 """Hashes a header's nonces on a device, in ascending order, a short launch at a time."""
 
+import math
 import struct
 import time
 import weakref
@@ -15,7 +16,7 @@ from gpulab.backends.arrays import Placed
 from gpulab.backends.contract import Device, Queue
 from gpulab.compiler.sweeps import Sweep, WordSweep
 from gpulab.compiler.words import Word
-from gpulab.errors import DeviceError
+from gpulab.errors import ArgumentError, DeviceError
 from gpulab.hashing import checks
 from gpulab.hashing.algorithms import Algorithm
 from gpulab.hashing.chains import DIGEST_WORDS, HEADER_WORDS, digest_of
@@ -27,6 +28,7 @@ from gpulab.tasks.sharing import SMALLEST_PIECE, Pace
 
 LAUNCH_SECONDS = 0.025  # far below a desktop's watchdog, and short enough to answer a slider
 LARGEST_LAUNCH, MOST_ROWS = 2**30, 2**22
+OWN_AUDITS = 2  # launches of a user's hash, which may not trace as it runs on the host
 _paces: weakref.WeakKeyDictionary[Sweep, dict[Any, Pace]] = weakref.WeakKeyDictionary()
 
 
@@ -57,6 +59,10 @@ def stages_of(algorithm: Algorithm) -> Stages:
     return stages
 
 
+def traced(algorithm: Algorithm, form: str | None) -> Stages | WordSweep:
+    return stages_of(algorithm) if algorithm.form(form) == "staged" else one_kernel(algorithm)
+
+
 @dataclass(frozen=True)
 class Stretch:
     """Nonces from `start` up to `stop`. None but `nonce`, whose hash is the best, can pass.
@@ -68,6 +74,7 @@ class Stretch:
     stop: int
     nonce: int
     top: int
+    is_audited: bool  # its best hash is worked out again, even if it cannot pass
     _origin: tuple[Algorithm, Header, Target, Device]
 
     @cached_property
@@ -76,15 +83,19 @@ class Stretch:
         algorithm, header, target, device = self._origin
         value = int.from_bytes(algorithm.on_bytes(bytes(header.with_nonce(self.nonce))), "little")
         if self.top != max(value >> 224, target.words[7]):
-            raise DeviceError(
-                f"{device} and the host disagree on the hash of nonce {self.nonce:,}."
+            facts = f"{device} and the host disagree on the hash of nonce {self.nonce:,}."
+            if algorithm.is_built_in:
+                raise DeviceError(facts)
+            raise ArgumentError(
+                f"{facts} {algorithm.name} must depend on its words alone, and the functions "
+                "that it gives to repeat() or branch() must change nothing outside them."
             )
         return value
 
     @property
     def passes(self) -> bool:
-        algorithm, _, target, _ = self._origin
-        is_worth_hashing = self.top == target.words[7] or algorithm.reference is not None
+        _, _, target, _ = self._origin
+        is_worth_hashing = self.top == target.words[7] or self.is_audited
         return is_worth_hashing and self.hash <= target.value
 
 
@@ -95,8 +106,9 @@ class Scanner:
         self, algorithm: Algorithm, device: Device, form: str | None = None, progress: bool = False
     ) -> None:
         self._algorithm, self.device, self._rows = algorithm, device, list[Rows]()
-        self._kernels = (
-            stages_of(algorithm) if algorithm.form(form) == "staged" else one_kernel(algorithm)
+        self._kernels = traced(algorithm, form)
+        self._audits_left = (
+            math.inf if algorithm.reference else OWN_AUDITS * (not algorithm.is_built_in)
         )
         sweeps: Sequence[Sweep]
         if isinstance(self._kernels, Stages):
@@ -132,9 +144,9 @@ class Scanner:
         if word != top or isinstance(stages, Stages):  # else the kernel may have stopped early
             self.pace.learn(count, time.perf_counter() - began)
         end = start + row + 1 if word == top else start + count
-        return Stretch(
-            start, end, start + row, word, (self._algorithm, header, target, self.device)
-        )
+        self._audits_left -= 1
+        origin = self._algorithm, header, target, self.device
+        return Stretch(start, end, start + row, word, self._audits_left >= 0, origin)
 
     def _in_stages(
         self, stages: Stages, queue: Queue, header: Header, start: int, count: int

@@ -12,7 +12,7 @@ from gpulab.hashing.algorithms import Algorithm, as_algorithm
 from gpulab.hashing.chains import Hash
 from gpulab.hashing.headers import Header, as_header
 from gpulab.hashing.parsing import NONCES, integer
-from gpulab.hashing.scanning import Scanner, longest_piece
+from gpulab.hashing.scanning import Scanner, longest_piece, traced
 from gpulab.hashing.targets import Target, as_target
 from gpulab.tables import Tabular
 from gpulab.tasks.choosing import Choice, for_python
@@ -97,6 +97,7 @@ def search(
         return ", ".join(dict.fromkeys([*(worker.name for worker in first_team), *race.shares]))
 
     try:
+        traced(hasher, form)  # here, so that a mistake in it is not taken for a worker's
         team = (
             job.here(device, progress is True) if cluster is None else Team(cluster, job.on, device)
         )

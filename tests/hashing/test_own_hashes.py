@@ -1,6 +1,9 @@
 import hashlib
+import itertools
+import math
 import random
 import zlib
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -109,6 +112,7 @@ def test_words_are_pythons_integers_cut_to_their_width():
         0xFF,
     ]
     assert [b.rotate_right(1), b.swap_bytes(), (-b).resized(32)] == [2**63 + 1, 3 << 56, 2**32 - 3]
+    assert (f"{b:04x}", b < a, a % 2**32) == ("0003", True, a)
     assert hashes.halved(hashes.joined([a, Word(7)])) == [a, 7]
 
 
@@ -150,13 +154,125 @@ def test_a_cluster_takes_ones_own_hash_and_a_chain(client):
         assert search(HEADER, cluster=client, **job).nonce == search(HEADER, **job).nonce
 
 
+def uses_up_an_iterator(words):
+    def step(state, constant):
+        return [(state[0] ^ next(message)) * 0x9E3779B1 + constant]
+
+    message = iter(words)
+    return hashes.repeat(step, words[19:], range(20)) * 8
+
+
+def marks_in_a_branch(words):
+    def mark(given):
+        marks[0] = 1
+        return given
+
+    marks = [0]
+    return [each + marks[0] for each in hashes.branch(words[19], mark, list, words[12:])]
+
+
+def smuggles_a_word(words):
+    def step(state, constant):
+        box.word = state[0] * 3
+        return [box.word]
+
+    box = SimpleNamespace()
+    hashes.repeat(step, words[19:], range(8))
+    return [box.word] * 8
+
+
+def counts_turns(words):
+    def step(state, constant):
+        return [state[0] * 0x9E3779B1 + next(turns) | 1 << 31]
+
+    turns = itertools.count()
+    return hashes.repeat(step, words[19:], range(8)) * 8
+
+
+def textbook_md5(words):
+    """On plain integers until the message comes in, and masked as they would need."""
+    shifts = [(7, 12, 17, 22), (5, 9, 14, 20), (4, 11, 16, 23), (6, 10, 15, 21)]
+    state, padded = (
+        [0x67452301, 0xEFCDAB89, 0x98BADCFE, 0x10325476],
+        [*words, 0x80, *[0] * 9, 640, 0],
+    )
+    for block in (padded[:16], padded[16:]):
+        a, b, c, d = state
+        for turn in range(64):
+            f = (b & c | ~b & d, d & b | ~d & c, b ^ c ^ d, c ^ (b | ~d))[turn // 16]
+            at = (turn, 5 * turn + 1, 3 * turn + 5, 7 * turn)[turn // 16] % 16
+            x = (f + a + int(abs(math.sin(turn + 1)) * 2**32) + block[at]) % 2**32
+            n = shifts[turn // 16][turn % 4]
+            a, b, c, d = d, (b + (x << n | x >> 32 - n)) & 0xFFFFFFFF, b, c
+        state = [(old + new) & 0xFFFFFFFF for old, new in zip(state, (a, b, c, d), strict=True)]
+    return [0] * 4 + state
+
+
+def test_md5_as_textbooks_write_it(device):
+    assert HEADER.digest(textbook_md5) == bytes(16) + hashlib.md5(bytes(HEADER)).digest()
+    found = search(HEADER, Target.from_zero_bits(8), algorithm=textbook_md5, device=device)
+    digests = (hashlib.md5(bytes(HEADER.with_nonce(n))).digest() for n in itertools.count())
+    assert found.nonce == next(n for n, digest in enumerate(digests) if digest[-1] == 0)
+
+
+@pytest.mark.parametrize("bits", [32, 64])
+def test_shifts_by_a_word_and_division_are_pythons(device, bits):
+    def formula(x, n, rotated):
+        return [x << n, x >> n, 1 << n, rotated, x // 7, x % 65521, x % 2**64, x >> x]
+
+    def own(words):
+        x, n = (words[19] + 1).resized(bits) * (0x9E3779B97F4A7C15 >> 64 - bits), words[19] % 80
+        return formula(x, n.resized(bits), x.rotate_left(n))
+
+    header, expected = gpulab.Header.from_text("shifts"), []
+    for nonce in range(160):
+        x, n = (nonce + 1) * (0x9E3779B97F4A7C15 >> 64 - bits) % 2**bits, nonce % 80
+        values = formula(x, n, x << n % bits | x >> bits - n % bits)
+        expected.append(b"".join((v % 2**bits).to_bytes(bits // 8, "little") for v in values))
+    for at in range(0, bits, 32):
+
+        def part(words, at=at):
+            return hashes.halved(own(words))[at // 4 :][:8]
+
+        digests = Scanner(as_algorithm(part), device).digests(header, 0, 160)
+        on_host = [header.with_nonce(nonce).digest(part) for nonce in range(160)]
+        assert [*map(bytes, digests)] == on_host == [each[at : at + 32] for each in expected]
+
+
+def test_repeat_goes_over_the_message_and_over_constant_words(device):
+    def step(state, item):
+        return [((state[0] ^ item) * 0x01000193).rotate_left(item)]
+
+    def own(words):
+        return hashes.repeat(step, hashes.repeat(step, [7], words), [Word(3), 5, Word(9)]) * 8
+
+    target = Target.from_zero_bits(7)
+    assert search(HEADER, target, algorithm=own, device=device).nonce == first_passing(own, target)
+
+
+def test_a_mistake_is_not_blamed_on_a_cluster(client):
+    with pytest.raises(gpulab.ArgumentTypeError, match="look_up"):
+        search(HEADER, algorithm=lambda w: [CRC_TABLE[w[19] & 255]] * 8, cluster=client)
+
+
 @pytest.mark.parametrize(
     ("function", "message"),
     [
         (lambda w: w[:8] if w[19] & 1 else w[8:16], "use hashes.branch"),
         (lambda w: w[:8] if w[19] == 1 else w[8:16], "use hashes.branch"),
         (lambda w: [CRC_TABLE[w[19] & 255]] * 8, r"look_up\(table\)"),
-        (lambda w: [w[19] << w[0]] * 8, "by a constant"),
+        (lambda w: [w[19] % w[0]] * 8, "by a positive constant"),
+        (lambda w: [0 if w[19] in {5, 6} else -1] * 8, "use hashes.branch"),
+        (lambda w: [{1: 2}.get(w[19] & 15, 0)] * 8, r"look_up\(table\)"),
+        (lambda w: [max(w[19], w[3])] * 8, "at_least"),
+        (lambda w: [w[19].look_up(w[:16])] * 8, "A table holds constants"),
+        (lambda w: [Word(2**40) ^ w[19]] * 8, r"Word\(value, 64\)"),
+        (lambda w: hashes.joined(w[:7]), "takes pairs"),
+        (hashlib.sha256, "compiled for the host alone"),
+        (uses_up_an_iterator, "step changes message, which is outside it"),
+        (marks_in_a_branch, "mark changes marks"),
+        (smuggles_a_word, "is used after it"),
+        (counts_turns, "must depend on its words alone"),
         (lambda w: [w[19] + w[0].resized(64)] * 8, "32 bits meets one of 64"),
         (lambda w: [w[19] * 0x100000001B3] * 8, "does not fit a word of 32 bits"),
         (lambda w: [w[19] * 0.5] * 8, "not with 0.5"),

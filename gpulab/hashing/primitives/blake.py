@@ -8,7 +8,7 @@ from gpulab.hashing.primitives.constants import PRIMES, pi_fraction, root_fracti
 
 INITIAL_STATE = [Word(root_fraction(prime, 2, 64), 64) for prime in PRIMES[:8]]
 _PI = pi_fraction(1024)
-CONSTANTS = [Word(_PI >> 960 - 64 * at, 64) for at in range(16)]
+CONSTANTS = [Word((_PI >> 960 - 64 * at) % 2**64, 64) for at in range(16)]
 SCHEDULE = [
     [int(digit, 16) for digit in row]
     for row in (

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from functools import partial
 from operator import xor
 
-from gpulab.compiler.words import Word, repeat
+from gpulab.compiler.word_flow import repeat
+from gpulab.compiler.words import Word
 from gpulab.hashing.primitives import one_block
 from gpulab.hashing.primitives.sbox import substitute
 

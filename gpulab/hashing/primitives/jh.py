@@ -10,7 +10,8 @@ from functools import cache
 from operator import xor
 from typing import Any
 
-from gpulab.compiler.words import Word, repeat
+from gpulab.compiler.word_flow import repeat
+from gpulab.compiler.words import Word
 from gpulab.hashing.primitives import one_block
 from gpulab.hashing.primitives.constants import root_fraction
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from gpulab.compiler.words import Word, halved, joined, repeat
+from gpulab.compiler.word_flow import repeat
+from gpulab.compiler.words import Word, halved, joined
 from gpulab.hashing.primitives import one_block
 
 

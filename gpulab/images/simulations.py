@@ -111,7 +111,7 @@ class Simulation(Animation):
 class SimulationSource(Source):
     """Three canvases take turns: each step reads two of them, and writes the third."""
 
-    stage, has_state = "steps", True
+    stage, has_state = "kernels", True
 
     def __init__(self, simulation: Simulation, values: Mapping[str, Any], patience: float) -> None:
         self.name, self.controls = simulation.__name__, simulation.controls

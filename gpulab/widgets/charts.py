@@ -70,7 +70,7 @@ def _draw_roofs(axes: Any, points: Sequence["Roofline"]) -> None:
             ls="-" if bits == 32 else ":",
         )
         place = {
-            "xytext": (0, 3 if bits == 32 else -11),
+            "xytext": (0, 5 if bits == 32 else -12),
             "textcoords": "offset points",
             "ha": "right",
         }

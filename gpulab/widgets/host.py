@@ -92,6 +92,8 @@ def _answer_while_cells_run(widget: Any) -> None:
     them to whichever shell last used the comm. This replaces the hook by which it does that.
     """
     widget.comm._reply_subshell_for = _own_subshell
+    # A comm would also announce the end of a cell, at which matplotlib closes the unfinished plot.
+    widget.comm.handle_msg = widget._handle_msg
 
 
 def _own_subshell(data: Any, requested: str | None) -> str | None:

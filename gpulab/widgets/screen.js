@@ -89,8 +89,8 @@ class Screen {
   }
 
   fit([width, height]) {
-    this.canvas.style.setProperty("--width", width);
-    this.canvas.style.setProperty("--height", height);
+    this.canvas.parentNode.style.setProperty("--width", width);
+    this.canvas.parentNode.style.setProperty("--height", height);
     this.canvas.classList.toggle("gpulab-tiny", width < 240);
   }
 

@@ -122,6 +122,16 @@ def test_it_starts_and_follows_sliders_while_the_next_cell_runs(lab):
     lab.wait(f"{status} === 'idle'")
 
 
+def test_a_playing_view_leaves_a_cells_plot_alone(lab):
+    plot = (
+        "import matplotlib.pyplot as plt\nplt.plot([1, 2])\ntime.sleep(2)\nkept = plt.get_fignums()"
+    )
+    start(lab, plot)
+    lab.run(1)
+    assert lab.python("kept") == [1]
+    assert lab.js("panel.content.widgets[1].model.outputs.length") == 1
+
+
 def test_it_stops_when_hidden_cleared_or_run_again(lab):
     start(lab, "#\n" * 200)
     scroller = element(".jp-WindowedPanel-outer")

@@ -9,7 +9,7 @@ dependencies:
   - distributed>=2025.5
   - ipywidgets>=8.1
   - jupyterlab>=4.4
-  - matplotlib-base>=3.9
+  - matplotlib-base>=3.10
   - numba>=0.62
   - numpy>=2,<2.5
   - pip

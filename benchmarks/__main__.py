@@ -1,4 +1,6 @@
 import argparse
+import os
+import tempfile
 from importlib import import_module
 
 SUITES = {
@@ -17,7 +19,9 @@ SUITES = {
     "tasks": "the queue against Numba's streams and pyopencl, several devices, and a cluster",
     "browser": "the live view against jupyter_rfb (needs Chromium and the peers group)",
     "panel": "the hash panel's slider during a search (needs Chromium)",
-    "latency": "import, first frames, first searches, and single calls",
+    "startup": "new processes and commands, with and without stored kernels",
+    "latency": "single calls on tiny, usual and large inputs that nothing was tuned to",
+    "large_views": "the live view of a new shader, from tiny to 4K (needs Chromium)",
 }
 
 if __name__ == "__main__":  # and not in a cluster's workers
@@ -25,4 +29,6 @@ if __name__ == "__main__":  # and not in a cluster's workers
     suites = parser.add_subparsers(dest="suite", required=True)
     for name, purpose in SUITES.items():
         suites.add_parser(name, help=purpose)
-    import_module(f"benchmarks.{parser.parse_args().suite}").main()
+    with tempfile.TemporaryDirectory() as store:
+        os.environ["GPULAB_CACHE"] = store  # so that a first use is one
+        import_module(f"benchmarks.{parser.parse_args().suite}").main()

@@ -1,88 +1,106 @@
-"""How long a user waits: for the import, for a first frame, and for `render()`."""
+"""Single calls on the best device, with tiny, usual and large inputs that nothing was tuned to."""
 
+import itertools
 import os
 import signal
 import statistics
-import subprocess
-import sys
+import tempfile
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 import numpy as np
+from numba import cuda
 
 import gpulab
-from benchmarks.formulas import mandelbrot, ripple
-from benchmarks.measuring import print_table
-from gpulab.backends.discovery import python_devices
+from benchmarks.formulas import cells, mandelbrot, ripple
+from benchmarks.measuring import milliseconds, print_table
+
+SIZES, COUNTS = [(33, 17), (1001, 777), (3841, 2161)], [7, 500_009, 5_000_011]
+search = partial(gpulab.search, progress=False)
 
 
-def median_ms(work: Callable[[], object], repeats: int) -> str:
-    times = []
-    for _ in range(repeats + 1):
+@gpulab.kernel
+def smooth(x, out):
+    i = cuda.grid(1)
+    if 0 < i < x.size - 1:
+        out[i] = x[i - 1] + 2 * x[i] + x[i + 1]
+
+
+def median_ms(work: Callable[[], object]) -> str:
+    """After one call, which may compile: of 31 calls, or as many as fit a third of a second."""
+    work()
+    times: list[float] = []
+    while len(times) < 31 and sum(times) < 1 / 3:
         began = time.perf_counter()
         work()
-        times.append(1000 * (time.perf_counter() - began))
-    median = statistics.median(times[1:])
-    return f"{median:,.{0 if median > 30 else 2}f}"
+        times.append(time.perf_counter() - began)
+    return milliseconds(statistics.median(times))
 
 
-def in_new_process(*arguments: str) -> None:
-    subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+def pictures(folder: Path) -> Iterator[tuple[str, list[Callable[[], object]]]]:
+    def save(name: str, size: tuple[int, int], seconds: float | None) -> None:
+        cells.save(folder / name, seconds, 10, size, progress=False)
+
+    for shader in (gpulab.wave, cells):
+        yield f"`render()`, {shader.__name__}", [partial(shader.render, size=s) for s in SIZES]
+    yield "`live()`, cells", [lambda size=size: cells.live(size=size).close() for size in SIZES]
+    yield "`save()`, a PNG", [partial(save, "a.png", size, None) for size in SIZES]
+    for name in ("a.mp4", "a.gif"):
+        label = f"`save()`, 10 frames of {name[2:].upper()}"
+        yield label, [partial(save, name, size, 1) for size in SIZES]
 
 
-def interrupt_ms(device: gpulab.Device) -> str:
+def batches() -> Iterator[tuple[str, list[Callable[[], object]]]]:
+    rows = np.random.default_rng(0).integers(0, 2**32, (COUNTS[-1], 16), np.uint32)
+    check = partial(gpulab.check_hashes, target=gpulab.Target.from_zero_bits(30))
+    for name, place in [("NumPy's rows", np.asarray), ("a `HashBatch`", gpulab.HashBatch)]:
+        yield f"`check_hashes`, {name}", [partial(check, place(rows[:n])) for n in COUNTS]
+    for name, place in [("NumPy's", np.asarray), ("device", gpulab.to_device)]:
+        arrays = [(place(np.ones(n, "f4")), place(np.ones(n, "f4"))) for n in COUNTS]
+        launches = [partial(smooth[-(-x.size // 256), 256], x, out) for x, out in arrays]
+        yield f"A kernel, {name} arrays", launches
+    header, none = gpulab.Header.from_text("latency"), gpulab.Target(0)
+    for name in ("sha256d", "quark"):
+        searches = [partial(search, header, none, stop=n, algorithm=name) for n in COUNTS]
+        yield f"`search`, {name}, no find", searches
+
+
+def interrupt_ms() -> str:
     """From Ctrl+C until `search` has raised: the worst of several, at different moments."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     worst = 0.0
     for delay in np.linspace(0.2, 0.25, 8):
         began = time.perf_counter() + delay
         threading.Timer(delay, os.kill, (os.getpid(), signal.SIGINT)).start()
         with suppress(gpulab.SearchInterrupted):
-            gpulab.search(gpulab.BITCOIN_BLOCKS[0], gpulab.Target(0), device=device, progress=False)
+            search(gpulab.BITCOIN_BLOCKS[0], gpulab.Target(0))
         worst = max(worst, time.perf_counter() - began)
-    return f"{1000 * worst:.0f}"
+    return milliseconds(worst)
 
 
-def waits(device: gpulab.Device) -> dict[str, str]:
+def others() -> Iterator[tuple[str, str]]:
+    edits, easy = itertools.count(1), gpulab.Target.from_zero_bits(8)
+
     def edited(shader: gpulab.Shader) -> None:
-        gpulab.shader(shader.py_func).render(device=device)
+        function, shift = shader.py_func, float(next(edits))
+        gpulab.shader(lambda x, y, t: function(x + shift, y, t, 960, 960)).render()
 
-    def edited_live() -> None:
-        gpulab.shader(ripple.py_func).live(device=device).close()
-
-    first_frame = f"import gpulab; gpulab.wave.render(device={device.id!r})"
-    command = "-m", "gpulab", "wave", "--device", device.id
-    block = gpulab.BITCOIN_BLOCKS[0]
-    start = block.nonce - 999
-    search = "-m", "gpulab", "search", "--block=0", f"--start={start}", "--device", device.id
-    return {
-        "New process: `import gpulab`": median_ms(
-            partial(in_new_process, "-c", "import gpulab"), 5
-        ),
-        "New process: first frame": median_ms(partial(in_new_process, "-c", first_frame), 2),
-        "`gpulab wave`": median_ms(partial(in_new_process, *command), 1),
-        "New process: first search": median_ms(partial(in_new_process, *search), 2),
-        "A search of 1,000 nonces": median_ms(
-            lambda: gpulab.search(block, start=start, device=device), 30
-        ),
-        "Interrupting a search (the worst)": interrupt_ms(device),
-        "Edited ripple: first frame": median_ms(partial(edited, ripple), 5),
-        "Edited Mandelbrot: first frame": median_ms(partial(edited, mandelbrot), 5),
-        "Edited ripple: `live()`": median_ms(edited_live, 5),
-        **{
-            f"`render()` of the wave, {size[0]}×{size[1]}": median_ms(
-                partial(gpulab.wave.render, size=size, device=device), 30
-            )
-            for size in [(64, 64), (960, 960), (1001, 777), (3840, 2160)]
-        },
-    }
+    for shader in (ripple, mandelbrot):
+        yield f"First frame after an edit, {shader.__name__}", median_ms(partial(edited, shader))
+    for name in ("sha256d", "quark"):
+        job = partial(search, gpulab.Header.from_text("easy"), easy, algorithm=name)
+        yield f"`search`, {name}, 8 zero bits", median_ms(job)
+    yield "Interrupting a search, at worst", interrupt_ms()
 
 
 def main() -> None:
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
-    columns = {str(device): waits(device) for device in python_devices()}
-    labels = next(iter(columns.values()))
-    rows = [[label, *(column[label] for column in columns.values())] for label in labels]
-    print_table("Milliseconds, median", ["", *columns], rows)
+    title = f"Milliseconds on {gpulab.device()}"
+    with tempfile.TemporaryDirectory() as folder:
+        sizes, counts = ["{}×{}".format(*s) for s in SIZES], [f"{n:,}" for n in COUNTS]
+        for head, jobs in [(sizes, pictures(Path(folder))), (counts, batches())]:
+            print_table(title, ["", *head], ([name, *map(median_ms, row)] for name, row in jobs))
+    print_table(title, ["", "ms"], others())

@@ -79,7 +79,7 @@ def main() -> None:
         [form, f"{rate / 1e6:.2f}", f"{rate / rates['branching'][0]:.2f}x", f"{first:.1f}"]
         for form, (rate, first) in rates.items()
     ]
-    print_table(f"Quark on {device}", ["", "MH/s", "Ratio", "First use in a new process, s"], rows)
+    print_table(f"Quark on {device}", ["", "MH/s", "Ratio", "First use, s"], rows)
     if device.type == "cpu":
         with tempfile.TemporaryDirectory() as folder:
             contenders = {

@@ -107,7 +107,7 @@ class _Field:
         self._first: Reference | None = None
 
     def _queue(self, device: Device) -> Queue:
-        return self._stack.enter_context(device.use())
+        return self._stack.enter_context(device.held())
 
     def _bench(self, job: Job, device: Device) -> Bench:
         if device not in self._benches:

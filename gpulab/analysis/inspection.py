@@ -19,6 +19,7 @@ from gpulab.analysis.roofline import Roofline, Work
 from gpulab.analysis.scenes import Scene
 from gpulab.backends import discovery
 from gpulab.backends.contract import Device, Grid
+from gpulab.backends.cuda_toolkit import toolkit_problem
 from gpulab.compiler import numba_cuda
 from gpulab.compiler.simt.graph import WARP
 from gpulab.compiler.simt.sites import is_numbas
@@ -149,11 +150,8 @@ def _gpu_for(architecture: Any, device: Device) -> Architecture:
         gpu = replace(gpu, gpu=device.name, multiprocessors=device.compute_units)
     else:
         gpu = architecture_named(USUAL_GPU)
-    if not numba_cuda.has_toolkit():
-        raise CompileError(
-            "inspect needs NVIDIA's compiler, though no GPU. On Linux or Windows, install "
-            'gpulab with it: pip install ".[cu12]" in its folder.'
-        )
+    if problem := toolkit_problem():
+        raise CompileError(f"inspect needs NVIDIA's compiler, though no GPU. {problem}")
     return gpu
 
 

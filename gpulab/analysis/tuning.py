@@ -164,7 +164,7 @@ def tune(
     place, points = space.given.device(device), space.candidates
     with ExitStack() as stack:
         benches = {
-            each: Bench(space.given.parts, each, stack.enter_context(each.use()))
+            each: Bench(space.given.parts, each, stack.enter_context(each.held()))
             for each in dict.fromkeys([cpu, place])
         }
         name = f"{space.given.variants.name} on {place.id}"

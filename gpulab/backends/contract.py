@@ -5,10 +5,13 @@ from __future__ import annotations
 import itertools
 import math
 import threading
+import time
+import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from gpulab.errors import DeviceError, DriverError
@@ -214,34 +217,32 @@ class Device(ABC):
     def __post_init__(self) -> None:
         self._queue: Queue | None = None
         self._resources = ExitStack()
-        self._users, self._serials = 0, itertools.count()
-        self._lock = threading.Lock()
-        self._unused = threading.Condition(self._lock)
-        self._closers = 0
+        self._serials, self._lock = itertools.count(), threading.Lock()
+        self._loans: set[weakref.ref[Any]] = set()
 
     @abstractmethod
     def _open(self, resources: ExitStack) -> Queue:
         """Open the context and the queue, leaving the release of each with `resources`."""
 
     def use(self) -> AbstractContextManager[Queue]:
-        """Lend the queue to this thread. `close` waits until it is handed back."""
+        """Lend the queue to a `with` statement. `close` waits until that has ended."""
         return _Loan(self)
 
-    def _lend(self) -> Queue:
+    @contextmanager
+    def held(self) -> Iterator[Queue]:
+        """`use`, for an `ExitStack`."""
+        with self.use() as queue:
+            yield queue
+
+    def _lend(self, loan: weakref.ref[Any]) -> Queue:
         with self._lock:
             if self._queue is None:
                 with ExitStack() as resources:
-                    self._queue = self._open(resources)
-                    self._queue.serial = next(self._serials)
-                    self._resources = resources.pop_all()
-            self._users += 1
+                    queue = self._open(resources)
+                    queue.serial = next(self._serials)
+                    self._resources, self._queue = resources.pop_all(), queue
+            self._loans.add(loan)
             return self._queue
-
-    def _take_back(self) -> None:
-        with self._lock:
-            self._users -= 1
-            if self._closers:
-                self._unused.notify_all()
 
     @property
     def is_open(self) -> bool:
@@ -249,12 +250,12 @@ class Device(ABC):
 
     def close(self) -> None:
         """Release the queue, the context and all their memory. The next use opens new ones."""
-        with self._lock:
-            self._closers += 1
-            self._unused.wait_for(lambda: self._users == 0)
-            self._closers -= 1
-            self._queue = None
-            self._resources.close()
+        while True:
+            with self._lock:
+                if not self._loans:
+                    self._queue = None
+                    return self._resources.close()
+            time.sleep(0.0005)
 
     def __enter__(self) -> Self:
         return self
@@ -286,25 +287,26 @@ class Device(ABC):
 class _Loan:
     """A class and not a generator, which would add a third to a small kernel's round trip."""
 
-    __slots__ = ("_device", "_queue")
+    __slots__ = ("_device", "_loan", "_queue")
 
     def __init__(self, device: Device) -> None:
         self._device = device
 
+    @property
+    def __exit__(self) -> Callable[..., None]:
+        """The loan lasts while `with` holds this, and so ends even if an interrupt skips it."""
+        leave = partial(self._leave)
+        self._loan = weakref.ref(leave, self._device._loans.discard)
+        hash(self._loan)  # which a dead reference can give only if it has done so before
+        return leave
+
     def __enter__(self) -> Queue:
-        self._queue = queue = self._device._lend()
-        try:
-            queue.enter()
-        except BaseException:
-            self._device._take_back()
-            raise
+        self._queue = queue = self._device._lend(self._loan)
+        queue.enter()
         return queue
 
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        try:
-            self._queue.leave(error)
-        finally:
-            self._device._take_back()
+    def _leave(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._queue.leave(error)
 
 
 def rating_of(gigaflops: float) -> int:

@@ -10,13 +10,10 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from cuda import pathfinder
-from cuda.bindings import driver, nvjitlink
-from numpy.lib import NumpyVersion
+from cuda.bindings import driver
 from numpy.typing import NDArray
 
 from gpulab.backends.contract import (
@@ -33,6 +30,7 @@ from gpulab.backends.contract import (
 from gpulab.backends.cuda_calls import call, launch_and_wait_for_each
 from gpulab.backends.cuda_fetch import FetchSize
 from gpulab.backends.cuda_memory import DeviceMemory, HostMemory
+from gpulab.backends.cuda_toolkit import toolkit_problem
 from gpulab.errors import DriverError, driver_error
 
 if TYPE_CHECKING:
@@ -282,25 +280,6 @@ def _describe(ordinal: int, driver_version: int) -> CudaDevice:
     )
 
 
-def _toolkit_problem(driver_version: int) -> Problem | None:
-    remedy = 'Install gpulab with its toolkit: pip install ".[cu12]" in its folder.'
-    if find_spec("numba_cuda") is None:
-        return Problem("Finding numba-cuda", "It is not installed.", remedy)
-    if NumpyVersion(np.__version__) >= "2.5.0":
-        cause = f"numba-cuda cannot compile on NumPy {np.__version__}."
-        return Problem("Checking NumPy", cause, 'Run: pip install "numpy<2.5".')
-    for library in ("nvvm", "nvrtc", "nvJitLink"):
-        try:
-            pathfinder.load_nvidia_dynamic_lib(library)
-        except (RuntimeError, OSError):
-            return Problem("Loading the CUDA toolkit", f"Its {library} did not load.", remedy)
-    toolkit, supported = nvjitlink.version()[0], driver_version // 1000
-    if toolkit > supported:
-        cause = f"The toolkit is CUDA {toolkit}, but the driver runs CUDA {supported} at most."
-        return Problem("Matching toolkit and driver", cause, f"Update the driver. Or: {remedy}")
-    return None
-
-
 def discover() -> list[Platform]:
     try:
         call("cuInit", 0)
@@ -316,7 +295,7 @@ def discover() -> list[Platform]:
                 "CUDA", (), Problem("Loading the NVIDIA driver", "It is not installed.", remedy)
             )
         ]
-    if problem := _toolkit_problem(version):
+    if problem := toolkit_problem(version):
         return [Platform("CUDA", problem=problem)]
     devices = []
     for ordinal in range(count):

@@ -4,6 +4,7 @@ Every method expects the owning context to be current.
 """
 
 import ctypes
+import gc
 import mmap
 import threading
 import weakref
@@ -15,7 +16,7 @@ from cuda.bindings import driver
 from numpy.typing import NDArray
 
 from gpulab.backends.cpu import aligned_bytes
-from gpulab.backends.cuda_calls import call
+from gpulab.errors import driver_error
 
 MOST_KEPT, LARGEST_KEPT = 3, 2**26
 SMALLEST_PINNED = 2**18
@@ -31,7 +32,21 @@ class DeviceMemory:
             spares, self._spares = self._spares, []
             found = next((spare for spare in spares if spare[0] == nbytes), None)
             self._spares += [spare for spare in spares if spare is not found]
-        return found[1] if found else int(call("cuMemAlloc", nbytes))
+        return found[1] if found else self._allocate(nbytes)
+
+    def _allocate(self, nbytes: int) -> int:
+        status, address = driver.cuMemAlloc(nbytes)
+        if status:
+            gc.collect()  # a cycle, such as an old traceback, may be all that holds an array
+            with self._lock:
+                self.release()
+            status, address = driver.cuMemAlloc(nbytes)
+        if not status:
+            return int(address)
+        _, free, _ = driver.cuMemGetInfo()
+        raise driver_error(
+            "cuda", status, f"cuMemAlloc of {nbytes:,} bytes, with {free or 0:,} free,"
+        )
 
     def give_back(self, nbytes: int, address: int) -> None:
         if nbytes > LARGEST_KEPT:

@@ -1,6 +1,7 @@
 """Lists platforms and devices, and finds a device by its id. Each back end loads on first need."""
 
 import os
+import sys
 import threading
 from collections.abc import Iterable
 from importlib import import_module
@@ -17,6 +18,9 @@ _lock = threading.Lock()
 
 
 def _discover(backend: str) -> list[Platform]:
+    if backend == "cuda" and sys.platform == "darwin":
+        remedy = "Use the CPU, or a remote GPU box."
+        return [Platform("CUDA", problem=Problem("Starting CUDA", "macOS has none.", remedy))]
     try:
         found: list[Platform] = import_module(f"gpulab.backends.{backend}").discover()
     except Exception as error:  # one back end's failure must not hide the others

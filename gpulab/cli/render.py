@@ -77,7 +77,7 @@ def _value(control: "Control", text: str) -> Any:
             return _TRUTHS.get(text.lower(), text)
         case "array":
             path = Path(text).expanduser()
-            return np.load(path) if path.suffix.lower() == ".npy" else Image.open(path)
+            return np.load(path) if path.suffix.lower() == ".npy" else Image.open(path).copy()
         case "color" if "," not in text:
             return tuple(level / 255 for level in ImageColor.getrgb(text)[:3])
         case "float" | "int":
@@ -94,7 +94,7 @@ def _values(animation: "Animation", settings: list[str]) -> dict[str, Any]:
         try:
             control = animation.controls.get(name)
             values[name] = _value(control, text) if control else text  # which save() refuses
-        except (ValueError, OSError) as error:
+        except (ValueError, OSError, EOFError) as error:
             raise gpulab.ArgumentError(f"--set {setting} cannot be read: {error}.") from None
     return values
 

@@ -5,11 +5,14 @@ comes with Numba does the work.
 """
 
 import builtins
+import dis
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
+from itertools import pairwise
 from types import CellType, CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import TYPE_CHECKING, Any
 from unittest.mock import patch
@@ -41,6 +44,9 @@ _LIBRARIES = ("numba", "numpy", "math", "cmath", "operator")
 _ANY_GPU = (9, 0)
 MOST_CONSTANT_BYTES = 2**16
 _call_template = dispatcher.CUDADispatcher.get_call_template
+_CORE = "numba.cuda.core" if cuda.implementation == "NVIDIA" else "numba.core"
+_Interpreter = import_module(f"{_CORE}.interpreter").Interpreter
+_remove_temporaries = _Interpreter._remove_unused_temporaries
 _Lower = getattr(compiler, "lowering", numba.core.lowering).Lower
 
 
@@ -167,7 +173,7 @@ def _names_in(code: CodeType) -> set[str]:
     return set(code.co_names).union(*inner)
 
 
-def has_toolkit() -> bool:
+def _has_nvvm() -> bool:
     try:
         nvvm.NVVM()
     except Exception:  # each version of the bindings has its own error for this
@@ -192,6 +198,13 @@ def _with_stars(jitted: Any, arguments: Any, named: Any) -> Any:
     return template, signature, folded, {}
 
 
+def _tidy(interpreter: Any) -> None:
+    """Numba would drop a value that `if (i := cuda.grid(1)) < n` still needs."""
+    steps = pairwise(each.opname for each in dis.get_instructions(interpreter.func_id.code))
+    if not any(first == "COPY" and then.startswith("STORE_") for first, then in steps):
+        _remove_temporaries(interpreter)
+
+
 @contextmanager
 def _compiling(source: Source, capability: tuple[int, int]) -> Iterator[ExitStack]:
     """Numba asks the driver for the GPU's kind whenever it meets a device function."""
@@ -201,6 +214,7 @@ def _compiling(source: Source, capability: tuple[int, int]) -> Iterator[ExitStac
         context = dispatcher.CUDADispatcher.targetdescr.target_context
         if_it_fits = partial(_constant_if_it_fits, context.make_constant_array)
         patches.enter_context(patch.object(context, "make_constant_array", if_it_fits))
+        patches.enter_context(patch.object(_Interpreter, "_remove_unused_temporaries", _tidy))
         if cuda.implementation != "NVIDIA":
             folding = patch.object(dispatcher.CUDADispatcher, "get_call_template", _with_stars)
             patches.enter_context(folding)
@@ -231,7 +245,7 @@ def lower_with_marks(source: Source, argument_types: Sequence[Any]) -> Lowered:
         plainly = _Lower.lower_inst
         marker = Marker(kernel, plainly)
         patches.enter_context(patch.object(_Lower, "lower_inst", lower_statement))
-        if not has_toolkit():
+        if not _has_nvvm():
             toolkit = SimpleNamespace(data_layout="e-i64:64", get_ir_version=lambda: (2, 0, 3, 1))
             patches.enter_context(patch.object(nvvm, "NVVM", lambda: toolkit))
         result = compiler.compile_cuda(

@@ -40,7 +40,7 @@ def read_source(path: Path) -> str:
         raise ArgumentError(f"{path} is binary or UTF-16. Save it as UTF-8.")
     if not (source := content.decode("utf-8-sig", "replace").rstrip("\x1a")).strip():
         raise ArgumentError(f"{path} is empty.")
-    return source
+    return source.replace("\N{NO-BREAK SPACE}", " ")  # as in code pasted from a web page
 
 
 class OpenClCommand(Command):

@@ -35,5 +35,6 @@ def plot_attempts(attempts: Sequence[int], expected: float, device: str) -> byte
         label=f"expected {expected:,.4g}, mean {np.mean(attempts):,.4g}",
     )
     axes.set(xlabel="attempts until a hash passed", ylabel="searches")
-    axes.legend(frameon=False, labelcolor=INK, fontsize="small")
+    for text in axes.legend(frameon=False, labelcolor=INK, fontsize="small").texts:
+        text.set_parse_math(False)
     return Plot(figure, "attempts").png()

@@ -208,8 +208,10 @@ class LiveView(ipywidgets.HBox):  # type: ignore[misc]
         return f"<LiveView of {self._source.name}>"
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
-        live = super()._repr_mimebundle_(**options) if self.comm is not None else {}
-        return {**live, **self._still_bundle()}
+        if self.comm is None:
+            return self._still_bundle()
+        view = {"version_major": 2, "version_minor": 0, "model_id": self.model_id}
+        return {"application/vnd.jupyter.widget-view+json": view, **self._still_bundle()}
 
     def _ipython_display_(self) -> None:
         bundle = self._repr_mimebundle_()

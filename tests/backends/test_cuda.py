@@ -8,6 +8,7 @@ import pytest
 import gpulab
 
 cuda = pytest.importorskip("gpulab.backends.cuda")
+pathfinder = pytest.importorskip("cuda.pathfinder")
 from gpulab.backends import cuda_calls, discovery  # noqa: E402
 
 Status = cuda.driver.CUresult
@@ -69,9 +70,9 @@ def test_a_bad_driver_is_listed_and_hides_nothing(fake, failure, step, remedy):
 
 def test_a_missing_toolkit_is_listed(fake, monkeypatch):
     def missing(name):
-        raise cuda.pathfinder.DynamicLibNotFoundError(name)
+        raise pathfinder.DynamicLibNotFoundError(name)
 
-    monkeypatch.setattr(cuda.pathfinder, "load_nvidia_dynamic_lib", missing)
+    monkeypatch.setattr(pathfinder, "load_nvidia_dynamic_lib", missing)
     (platform,) = cuda.discover()
     assert not platform.devices
     assert "toolkit" in platform.problem.step and "cu12" in platform.problem.remedy

@@ -2,6 +2,7 @@
 
 import dataclasses
 import gc
+import sys
 import threading
 
 import numpy as np
@@ -62,6 +63,20 @@ def test_close_waits_for_users(any_device):
         assert closer.is_alive() and any_device.is_open
     closer.join()
     assert not any_device.is_open
+
+
+@pytest.mark.parametrize("step", ["__enter__", "_leave"])
+def test_close_does_not_wait_for_a_use_that_was_interrupted(device, step):
+    def interrupt(frame, event, _):
+        if (frame.f_code.co_name, event) == (step, "return" if step == "__enter__" else "call"):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt) as kept:  # as a notebook keeps its last traceback
+        sys.setprofile(interrupt)
+        with device.use():
+            pass
+    device.close()
+    assert kept.tb and not device.is_open
 
 
 def test_too_much_memory_is_an_explained_error(any_device):

@@ -13,7 +13,6 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from numba import cuda, float32, int32, njit
-from numba.cuda import literal_unroll
 
 import gpulab
 
@@ -314,7 +313,23 @@ def test_local_arrays_stay_apart_in_blocks_of_odd_width(device):
     assert np.array_equal(out, 101 * np.arange(40))
 
 
+def test_a_name_can_be_assigned_in_a_condition(device):
+    @gpulab.kernel(device=device)
+    def count(out):
+        cells = cuda.shared.array(32, int32)
+        if (i := cuda.grid(1)) < out.size:
+            cells[i] = i
+            out[i] = cells[i]
+
+    count[1, 32](out := np.zeros(5, int))
+    assert out.tolist() == [0, 1, 2, 3, 4]
+    assert {each.array for each in count.check[1, 32](out).accesses} == {"cells", "out"}
+
+
 def test_reshaping_and_unrolling(device):
+    pytest.importorskip("numba_cuda")
+    from numba.cuda import literal_unroll
+
     @gpulab.kernel(device=device)
     def turn(out):
         tile, (x, y) = cuda.shared.array(0, int32).reshape(2, -1), cuda.grid(2)

@@ -122,6 +122,28 @@ def test_it_starts_and_follows_sliders_while_the_next_cell_runs(lab):
     lab.wait(f"{status} === 'idle'")
 
 
+def test_a_slider_moves_while_a_cell_launches_the_same_shader(lab):
+    launching = """
+expected, wrong, began = probe.render(2, (320, 120), red=0.5), 0, time.time()
+while view.controls["red"].value < 0.9 or time.time() < began + 2:
+    wrong += (probe.render(2, (320, 120), red=0.5) != expected).any()
+"""
+    start(lab, launching)
+    lab.run(1, wait=False)
+    drag_slider_to_its_end(lab)
+    assert lab.python("int(wrong), view.error") == (0, None)
+
+
+def test_a_view_plays_again_after_a_restart_of_the_kernel(lab):
+    start(lab)
+    lab.js("panel.sessionContext.restartKernel()")
+    assert lab.python("'view' in dir()") is False
+    lab.run()
+    assert_playing(lab)
+    drag_slider_to_its_end(lab)
+    assert lab.js("panel.node.querySelectorAll('.gpulab-live').length") == 1
+
+
 def test_a_playing_view_leaves_a_cells_plot_alone(lab):
     plot = (
         "import matplotlib.pyplot as plt\nplt.plot([1, 2])\ntime.sleep(2)\nkept = plt.get_fignums()"
@@ -189,6 +211,24 @@ view""",
     finally:
         link.shape = None
     assert lab.js(PIXEL)[:3] == lab.python("noise[20, 20].tolist()")
+
+
+def test_markup_in_names_stays_text(lab):
+    lab.new_notebook("""
+import gpulab, typing
+gpulab.device().name = markup = "<b id=markup>bold</b>"
+def probe(x, level: typing.Annotated[float, gpulab.Slider(0, 1, unit=markup)] = 0.5,
+          way: typing.Literal[markup, "plain"] = markup):
+    return level
+def own(words):
+    return [words[19] * 0x9E3779B1] * 8
+probe.__name__ = own.__name__ = markup
+display(gpulab.shader(probe).live(size=(64, 64)), gpulab.hash_panel(markup, algorithm=own))
+""")
+    lab.run()
+    lab.wait(element(".gpulab-caption") + "?.textContent.includes('<b id=markup>')")
+    lab.wait("panel.node.textContent.includes('H/s on ')")
+    assert not lab.js("document.querySelectorAll('#markup').length")
 
 
 def test_an_error_shows_in_the_cell_as_text(lab):

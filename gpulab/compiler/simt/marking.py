@@ -36,6 +36,13 @@ class Lowered:
     sites: list[Site]
 
 
+def _name_given(lower: Any, statement: Any) -> str:
+    """That of the variable that gets its result, at once or through a temporary."""
+    later = (each for block in lower.blocks.values() for each in block.body)
+    copies = (each for each in later if getattr(each, "value", None) is statement.target)
+    return str((next(copies, statement) if statement.target.is_temp else statement).target.name)
+
+
 class Marker:
     """Lowers the statements of users' functions, with marks."""
 
@@ -170,10 +177,8 @@ class Marker:
         shape = tuple(
             n.literal_value for n in (size if isinstance(size, types.BaseTuple) else [size])
         )
-        array = _array(lower, target)
-        self._mark(
-            lower, "shared", array.data, array.itemsize, name=_as_written(target), shape=shape
-        )
+        array, name = _array(lower, target), _as_written(_name_given(lower, statement))
+        self._mark(lower, "shared", array.data, array.itemsize, name=name, shape=shape)
 
     def _index(self, lower: Any, variable: Any, index: Any) -> None:
         """Mark each integer index, with the length of its axis."""

@@ -33,6 +33,15 @@ def read(name: str, lowered: Lowered, arrays: Mapping[int, str]) -> Graph:
     return reader.graph
 
 
+def _with_attributes(text: str) -> str:
+    """Helpers are inlined, and branches do not each get a copy of a barrier or a shuffle.
+
+    In the text, because before 0.48 llvmlite's own call marks a function's result instead.
+    """
+    text = re.sub(r"(?m)^define internal .*\)( \w*unnamed_addr)?", r"\g<0> alwaysinline", text)
+    return re.sub(r"(?m)^declare .*@nvvm\.(?!.*sreg).*\)", r"\g<0> convergent", text)
+
+
 def _inlined(modules: list[str]) -> str:
     modules = modules + [reshape_module()] * any(RESHAPE in text for text in modules)
     with llvm.create_context() as context:
@@ -44,9 +53,8 @@ def _inlined(modules: list[str]) -> str:
         for function in module.functions:
             if not function.is_declaration and function.name != ENTRY:
                 function.linkage = "internal"
-                function.add_function_attribute("alwaysinline")
-            elif function.name.startswith("nvvm.") and "sreg" not in function.name:
-                function.add_function_attribute("convergent")  # or branches may get a copy each
+        with module:
+            module = llvm.parse_assembly(_with_attributes(str(module)), context)
         run_passes(module, _PASSES)
         with module:
             return str(module)

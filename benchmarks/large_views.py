@@ -31,7 +31,7 @@ def main() -> None:
                 rates = zip(
                     *(map(float, re.findall(r"([\d.]+) FPS", s)) for s in seen), strict=True
                 )
-                rows.append(["{}×{}".format(*size), *map(statistics.median, rates), seen[-1]])
+                rows.append(["{}×{}".format(*size), *map(statistics.median, rates)])
                 lab.close_notebook()
-    head = ["", "Kernel, FPS", "Painted, FPS", "The last readout"]
+    head = ["", "Kernel, FPS", "Painted, FPS"]
     print_table(f"The live view on {gpulab.device()}", head, rows)

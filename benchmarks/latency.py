@@ -31,10 +31,10 @@ def smooth(x, out):
 
 
 def median_ms(work: Callable[[], object]) -> str:
-    """After one call, which may compile: of 31 calls, or as many as fit a third of a second."""
+    """After one call, which may compile: of 3 to 31 calls, as many as fit a third of a second."""
     work()
     times: list[float] = []
-    while len(times) < 31 and sum(times) < 1 / 3:
+    while len(times) < 3 or (len(times) < 31 and sum(times) < 1 / 3):
         began = time.perf_counter()
         work()
         times.append(time.perf_counter() - began)

@@ -1,7 +1,7 @@
 """Measures a device's roofs: its memory's bandwidth, and its rates of arithmetic."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -28,31 +28,35 @@ def _cap(values: Any, level: float) -> None:
 _KERNEL: Kernel = kernel(_cap)
 
 
-def _pass_over_memory(device: Device, writes: bool) -> tuple[Callable[[], None], int]:
-    """A launch on more memory than any cache holds, and the bytes that it moves."""
+def _pass_over_memory(device: Device) -> tuple[Callable[[bool], None], int]:
+    """A launch that reads more memory than any cache holds, or also writes it; and its bytes."""
     blocks = min(2**29, device.memory_bytes // 16) // (8 * BLOCK)
     values, launcher = device_array(blocks * BLOCK, np.float64, device), _KERNEL[blocks, BLOCK]
-    variant, parts = launcher._variants.for_arguments((values, 0.0 if writes else 1.0))
+    variant, reading = launcher._variants.for_arguments((values, 1.0))
+    _, writing = launcher._variants.for_arguments((values, 0.0))
     with device.use() as queue:
         code = variant.code_for(device, launcher._grid)
-        binding = Binding(variant, code, launcher._grid, device, queue, nbytes_of(parts))
-    return lambda: binding.start([part.words for part in parts]), values.nbytes * (1 + writes)
+        binding = Binding(variant, code, launcher._grid, device, queue, nbytes_of(reading))
+
+    def start(writes: bool) -> None:
+        binding.start([part.words for part in (writing if writes else reading)])
+
+    return start, values.nbytes
 
 
 def cache_emptier(device: Device) -> Callable[[], None]:
     """It only reads, so that it leaves nothing to be written back in another kernel's time."""
-    return _pass_over_memory(device, writes=False)[0]
+    return partial(_pass_over_memory(device)[0], False)
 
 
 @cache
 def bandwidth(device: Device) -> float:
     """Bytes a second: the best of reading, writing, and doing both."""
-    rates = [device.write_bandwidth()]
-    for writes in (False, True):
-        start, nbytes = _pass_over_memory(device, writes)
-        with device.use() as queue:
-            stopwatch = Stopwatch(device, queue)
-            rates += [nbytes / stopwatch.time(start) for _ in range(4)]
+    rates, (start, nbytes) = [device.write_bandwidth()], _pass_over_memory(device)
+    with device.use() as queue:
+        stopwatch = Stopwatch(device, queue)
+        for writes in [False] * 4 + [True] * 4:
+            rates.append(nbytes * (1 + writes) / stopwatch.time(partial(start, writes)))
     return max(rates)
 
 

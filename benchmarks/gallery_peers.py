@@ -1,6 +1,6 @@
 """The gallery in the Python that Taichi and Warp have in common."""
 
-# ruff: noqa: UP018  (to Warp, float(0) is a variable and 0.0 a constant)
+# ruff: noqa: UP018, RUF046  (to Warp, float(0) is a variable and 0.0 a constant)
 PI, FAR = 3.14159265, 60.0
 
 
@@ -47,7 +47,7 @@ def formulas(m, func, Steady, Colours, Plane):
 
     @func
     def escape(x: float, y: float, cr: float, ci: float, turns: int, colours: Colours):
-        zr, zi, turn, size = float(x), float(y), 0, float(0.0)
+        zr, zi, turn, size = float(x), float(y), int(0), float(0.0)
         while turn < turns and size <= 256.0:
             real = zr * zr - zi * zi + cr
             zi = 2.0 * zr * zi + ci
@@ -70,7 +70,7 @@ def formulas(m, func, Steady, Colours, Plane):
 
     @func
     def newton(x: float, y: float, turns: int, p: Steady, colours: Colours):
-        zr, zi, turn, size = p[0] + x * p[2], p[1] - y * p[2], 0, float(1.0)
+        zr, zi, turn, size = p[0] + x * p[2], p[1] - y * p[2], int(0), float(1.0)
         while turn < turns and size >= 1e-3:
             ar, ai = zr * zr - zi * zi, 2.0 * zr * zi
             inverse = 1.0 / (ar * ar + ai * ai)

@@ -3,7 +3,6 @@
 import difflib
 import math
 from collections.abc import Callable
-from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -80,16 +79,16 @@ def hsv(hue: Any, saturation: Any = 1.0, value: Any = 1.0) -> Any:
     return _vector([grey + range_ * _saturate(part) for part in pure])
 
 
-@cache
 def _colours(name: str) -> NDArray[np.int32]:
     """One word for each colour, so that a pixel needs one look-up."""
     from matplotlib import colormaps
 
-    names = {each.lower(): each for each in colormaps} | {each: each for each in colormaps}
-    if not (found := names.get(name) or names.get(name.strip().lower())):
+    alike = (each for each in colormaps if each.lower() == name.strip().lower())
+    if not (found := name if name in colormaps else next(alike, None)):
         close = difflib.get_close_matches(name, list(colormaps), 3) or ["viridis", "magma"]
         raise ArgumentError(f"matplotlib has no colour map {name!r}. Try {', '.join(close)}.")
-    levels = colormaps[found](np.arange(colormaps[found].N), bytes=True)
+    colours = colormaps[found]  # not kept, as a user may register another under its name
+    levels = colours(np.arange(colours.N), bytes=True)
     return np.asarray(levels.view("<i4").ravel() & 0xFFFFFF)
 
 

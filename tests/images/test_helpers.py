@@ -5,6 +5,7 @@ from typing import Literal
 import numpy as np
 import pytest
 from matplotlib import colormaps
+from matplotlib.colors import ListedColormap
 from PIL import Image
 
 import gpulab
@@ -43,6 +44,16 @@ def test_a_colour_map_is_matplotlibs(device, name):
 
     expected = colormaps[name](np.arange(1, 800) / 512 - 0.25, bytes=True)
     assert np.array_equal(strip.render(size=(800, 1), palette=name, device=device)[0, 1:], expected)
+
+
+def test_a_colour_map_that_is_registered_anew_is_read_anew():
+    for colour, expected in (("red", [255, 0, 0]), ("blue", [0, 0, 255])):
+        colormaps.register(ListedColormap([colour]), name="mine")
+        try:
+            frame = gpulab.shader(lambda x: colormap("mine", x)).render(size=(1, 1))
+        finally:
+            colormaps.unregister("mine")
+        assert frame[0, 0, :3].tolist() == expected
 
 
 def test_a_colour_maps_name_is_forgiving_and_a_wrong_one_is_explained():

@@ -133,6 +133,21 @@ def flat(x): return (Pair(x + 0.5) * QUEUE[0]).half * gain
     assert (before, flat.render(size=(1, 1))[0, 0, 0]) == (63, 127)
 
 
+@pytest.mark.parametrize("change", ["switch.on = True", "line[1] = 1.0"])
+def test_a_change_in_an_object_that_python_reads_by_itself_takes_effect(change):
+    class Switch:
+        on = False
+
+        def __bool__(self):
+            return self.on
+
+    switch, line = Switch(), np.poly1d([0.5, 0])
+    flat = gpulab.shader(lambda: line.coeffs[0] * (1.0 if switch else 0.5))
+    before = flat.render(size=(1, 1))[0, 0, 0]
+    exec(change, {"switch": switch, "line": line})
+    assert (before, flat.render(size=(1, 1))[0, 0, 0]) == (63, 127)
+
+
 def test_an_edited_shader_leaves_no_code_behind(device):
     def edit(count):
         for _ in range(count):

@@ -7,6 +7,9 @@ from typing import Any
 
 import numpy as np
 
+# Python calls these itself, as for `if value:`, so a trace does not see what they read.
+_IMPLICIT = ("__bool__", "__len__", "__iter__", "__contains__", "__float__", "__int__", "__index__")
+
 
 def _fingerprint(value: Any, depth: int = 8) -> Any:
     """Equal for values that trace alike, and changed by a change in place."""
@@ -29,6 +32,8 @@ def _fingerprint(value: Any, depth: int = 8) -> Any:
         return value, value.__code__, _fingerprint(defaults, depth - 1)
     if isinstance(value, Collection):
         return type(value), [_fingerprint(item, depth - 1) for item in value]
+    if hasattr(value, "__dict__") and any(hasattr(type(value), name) for name in _IMPLICIT):
+        return id(value), _fingerprint(vars(value), depth - 1)
     return id(value)
 
 

@@ -49,39 +49,50 @@ _NUMBA_TYPES: dict[Any, Any] = {
 _being_compiled: ContextVar[tuple[Program, Layout]] = ContextVar("program and layout")
 
 
+def _paint_run(code: ScalarCode, layout: Layout, inputs: dict[Any, Any], fits: bool) -> None:
+    """Draw and store a run of pixels: four at once, if such runs divide the width."""
+    builder = code.builder
+    along, limit = ("row", HEIGHT) if layout.run[1] > 1 else ("column", WIDTH)
+    offsets = range(max(layout.run))
+    places = [{**inputs, along: builder.add(inputs[along], I32(at))} for at in offsets]
+    pointer = pixel_pointer(builder, inputs, GLOBAL_MEMORY)
+    if fits:
+        vector = ir.Constant(ir.VectorType(I32, 4), None)
+        aligned = [places[at] | {"four": (inputs["column"], at)} for at in offsets]
+        for at, pixel in enumerate(code.run(aligned)):
+            vector = builder.insert_element(vector, pixel, I32(at))
+        target = builder.bitcast(pointer, ir.PointerType(vector.type, GLOBAL_MEMORY))
+        builder.store(vector, target, align=16)
+        return
+    step = inputs[WIDTH] if along == "row" else I32(1)
+    for at, pixel in enumerate(code.run(places)):
+        with builder.if_then(builder.icmp_signed("<", places[at][along], inputs[limit])):
+            builder.store(pixel, builder.gep(pointer, [builder.mul(step, I32(at))]))
+
+
 @intrinsic  # type: ignore[untyped-decorator]
-def _paint(typing: Any, arguments: Any, column: Any, row: Any, frame: Any, fits: Any) -> Any:
-    """Draw and store a run of pixels. `fits` is a constant: whether runs divide the width."""
-    if not isinstance(fits, types.Literal):
-        return None  # Numba asks again, with the constant
+def _paint(typing: Any, arguments: Any, column: Any, row: Any, step: Any, frame: Any) -> Any:
+    """Draw a run of pixels at `row`, and at every `step` rows below it."""
 
     def generate(context: Any, builder: Any, signature: Any, given: list[Any]) -> None:
-        program, layout = _being_compiled.get()
-        code = ScalarCode(builder, program)
-        inputs: dict[Any, Any] = dict(enumerate(cgutils.unpack_tuple(builder, given[0])))
-        inputs.update(zip(("column", "row", "frame"), given[1:4], strict=True))
-        along, limit = ("row", HEIGHT) if layout.run[1] > 1 else ("column", WIDTH)
-        offsets = range(max(layout.run))
-        places = [{**inputs, along: builder.add(inputs[along], I32(at))} for at in offsets]
-        pointer = pixel_pointer(builder, inputs, GLOBAL_MEMORY)
+        (program, layout), (values, column, top, step, frame) = _being_compiled.get(), given
+        inputs: dict[Any, Any] = dict(enumerate(cgutils.unpack_tuple(builder, values)))
+        inputs.update(column=column, frame=frame)
 
-        def one_by_one() -> None:
-            step = inputs[WIDTH] if along == "row" else I32(1)
-            for at, pixel in enumerate(code.run(places)):
-                with builder.if_then(builder.icmp_signed("<", places[at][along], inputs[limit])):
-                    builder.store(pixel, builder.gep(pointer, [builder.mul(step, I32(at))]))
+        def paint_rows(fits: bool) -> None:
+            with cgutils.for_range_slice(builder, top, inputs[HEIGHT], step, I32) as (row, _):
+                _paint_run(ScalarCode(builder, program), layout, inputs | {"row": row}, fits)
 
-        def four_at_once() -> None:
-            vector = ir.Constant(ir.VectorType(I32, 4), None)
-            aligned = [places[at] | {"four": (inputs["column"], at)} for at in offsets]
-            for at, pixel in enumerate(code.run(aligned)):
-                vector = builder.insert_element(vector, pixel, I32(at))
-            target = builder.bitcast(pointer, ir.PointerType(vector.type, GLOBAL_MEMORY))
-            builder.store(vector, target, align=16)
+        if layout.run[0] == 1:
+            return paint_rows(False)
+        fits = builder.icmp_signed("==", builder.and_(inputs[WIDTH], I32(3)), I32(0))
+        with builder.if_else(fits) as (whole, ragged):
+            with whole:
+                paint_rows(True)
+            with ragged:
+                paint_rows(False)
 
-        four_at_once() if layout.run[0] == 4 and fits.literal_value else one_by_one()
-
-    return types.void(arguments, types.int32, types.int32, types.int32, fits), generate
+    return types.void(arguments, *[types.int32] * 4), generate
 
 
 def _link(ptx: str, architecture: str, *options: str) -> tuple[bytes, str]:
@@ -129,17 +140,8 @@ def compile_pixels(
     def draw(arguments: Any) -> None:
         column = int32((cuda.blockIdx.x * across + cuda.threadIdx.x) * wide)
         row = int32((cuda.blockIdx.y * down + cuda.threadIdx.y) * high)
-        step = int32(cuda.gridDim.y * down * high)
-        if column >= arguments[WIDTH]:
-            return
-        if wide > 1 and arguments[WIDTH] & wide - 1 == 0:
-            while row < arguments[HEIGHT]:
-                _paint(arguments, column, row, cuda.blockIdx.z, True)
-                row = int32(row + step)
-            return
-        while row < arguments[HEIGHT]:
-            _paint(arguments, column, row, cuda.blockIdx.z, False)
-            row = int32(row + step)
+        if column < arguments[WIDTH]:
+            _paint(arguments, column, row, cuda.gridDim.y * down * high, cuda.blockIdx.z)
 
     signature = (types.Tuple([_NUMBA_TYPES[each] for each in argument_types]),)
     token = _being_compiled.set((program, layout))

@@ -26,8 +26,8 @@ from gpulab.compiler.targets.sweeping import (
 )
 from gpulab.compiler.word_programs import WordProgram
 
-THREADS = 512
-FEWER_THREADS = 128  # of a hash that may need 255 registers a thread
+# A block's threads. A hash may need 255 registers for each, which 256 can have.
+THREADS, HASH_THREADS, LONG_THREADS = 512, 256, 128
 LONG_WORK = 4000  # operations
 _DIALECT = Dialect(cuda.jit(device=True, inline="always"), intrinsic, GLOBAL_MEMORY)
 
@@ -67,7 +67,8 @@ def compile_sweep(recipe: Recipe, architecture: str) -> SweepKernel:
         function, work = _word_result(recipe.function), recipe.function.cost()
     else:
         function, work = _DIALECT.translate(recipe.function), 0
-    threads = FEWER_THREADS if is_words or recipe.size > 1 else THREADS
+    is_long = work > LONG_WORK or recipe.size > 1
+    threads = LONG_THREADS if is_long else HASH_THREADS if is_words else THREADS
     read_job, empty = _DIALECT.job_reader(recipe), recipe.empty
     # The scratch starts at zero, so a least result is kept there as the most below NOTHING.
     atomic_combine = _atomic("add" if adds else "max")
@@ -105,7 +106,7 @@ def compile_sweep(recipe: Recipe, architecture: str) -> SweepKernel:
             atomic_exchange(blocks_done, 0)
             store(arguments[ANSWER], total if adds else NOTHING - total)
 
-    grid = partial(sweep_grid, threads, work > LONG_WORK or recipe.size > 1, recipe.scattered)
+    grid = partial(sweep_grid, threads, is_long, recipe.scattered)
     code = compile_kernel(sweep, (argument_type(recipe),), architecture)
     return SweepKernel(
         code, grid, 2**29 // max(work, 2**11) if is_words else 2**26, answer_before=-1

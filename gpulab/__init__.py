@@ -24,6 +24,7 @@ from gpulab.errors import (
     UninitializedError,
     describe_error,
 )
+from gpulab.interrupts import uninterrupted
 
 if TYPE_CHECKING:
     from gpulab import gallery, hashes, puzzles
@@ -183,6 +184,7 @@ __all__ = [
 ]
 
 
+@uninterrupted()
 def __getattr__(name: str) -> Any:
     if name in ("gallery", "hashes", "puzzles"):
         return import_module(f"gpulab.{name}")

@@ -17,6 +17,7 @@ from gpulab.backends.contract import Device, Queue
 from gpulab.errors import ArgumentError, ArgumentTypeError
 from gpulab.images.animations import Animation
 from gpulab.images.parameters import whole_number
+from gpulab.interrupts import uninterrupted
 from gpulab.tables import Tabular, duration
 from gpulab.tasks.choosing import Choice, for_python, is_all, named
 
@@ -74,7 +75,8 @@ class Comparison(Tabular):
         return rows
 
     def plot(self) -> "Plot":
-        from gpulab.widgets.charts import spreads
+        with uninterrupted():
+            from gpulab.widgets.charts import spreads
 
         return spreads(self)
 

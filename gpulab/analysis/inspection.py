@@ -27,6 +27,7 @@ from gpulab.compiler.simt.worker import MOST_THREADS
 from gpulab.errors import ArgumentTypeError, CompileError, KernelError, RaceError
 from gpulab.images.animations import Animation
 from gpulab.images.parameters import whole_number
+from gpulab.interrupts import uninterrupted
 from gpulab.kernels.grids import as_written
 from gpulab.tables import Tabular
 
@@ -132,12 +133,14 @@ class Inspection(Tabular):
 
     def plot(self) -> "Plot":
         """The instruction mix, occupancy against block size, and the roofline."""
-        from gpulab.widgets.charts import overview
+        with uninterrupted():
+            from gpulab.widgets.charts import overview
 
         return overview(self)
 
     def _repr_html_(self) -> str:
-        from gpulab.widgets.inspection_page import page
+        with uninterrupted():
+            from gpulab.widgets.inspection_page import page
 
         return page(self)
 
@@ -184,8 +187,9 @@ def _suspects(found: Inspection, device: Device) -> list[str]:
 
 
 def _of_scene(scene: Scene, gpu: Architecture, device: Device, measure: bool) -> Inspection:
-    from gpulab.compiler.targets import cuda
-    from gpulab.compiler.targets.scalars import FIRST_MARKED_LINE
+    with uninterrupted():
+        from gpulab.compiler.targets import cuda
+        from gpulab.compiler.targets.scalars import FIRST_MARKED_LINE
 
     formula = scene.formula
     kernel = cuda.compile_pixels(formula.program, formula.argument_types, gpu.name, lineinfo=True)

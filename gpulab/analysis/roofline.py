@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from gpulab.analysis import peaks
 from gpulab.backends.contract import Device
 from gpulab.compiler.simt.graph import bits_of
+from gpulab.interrupts import uninterrupted
 from gpulab.kernels.arguments import Part
 from gpulab.kernels.checking.patterns import SECTOR_BYTES
 from gpulab.kernels.checking.report import CheckReport
@@ -106,7 +107,8 @@ class Roofline(Tabular):
         }
 
     def plot(self) -> "Plot":
-        from gpulab.widgets.charts import rooflines
+        with uninterrupted():
+            from gpulab.widgets.charts import rooflines
 
         return rooflines([self])
 

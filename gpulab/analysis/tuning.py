@@ -19,6 +19,7 @@ from gpulab.backends import discovery
 from gpulab.backends.contract import Device, Grid
 from gpulab.errors import ArgumentError, ArgumentTypeError
 from gpulab.images.parameters import real_number
+from gpulab.interrupts import uninterrupted
 from gpulab.kernels.grids import shortened
 from gpulab.kernels.kernel import Kernel
 from gpulab.kernels.launching import Launcher
@@ -114,7 +115,8 @@ class Tuning(Tabular):
 
     def plot(self) -> "Plot":
         """A heat map of the times."""
-        from gpulab.widgets.charts import heat_map
+        with uninterrupted():
+            from gpulab.widgets.charts import heat_map
 
         return heat_map(self)
 

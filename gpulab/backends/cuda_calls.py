@@ -10,6 +10,7 @@ from cuda.bindings import driver
 from numpy.typing import NDArray
 
 from gpulab.errors import driver_error
+from gpulab.interrupts import uninterrupted
 
 
 def call(name: str, *arguments: Any) -> Any:
@@ -48,6 +49,7 @@ def _compiled_loop() -> Callable[..., tuple[int, bool]]:
     return compiled
 
 
+@uninterrupted()  # the first call compiles
 def launch_and_wait_for_each(
     config: Any, function: Any, pointers: int, argument: Any, values: NDArray[Any]
 ) -> None:

@@ -9,6 +9,7 @@ from importlib import import_module
 from gpulab.backends.contract import Device, Platform, Problem
 from gpulab.backends.listing import DeviceList, PlatformList
 from gpulab.errors import ArgumentError, ArgumentTypeError, DeviceError, DeviceNotFoundError
+from gpulab.interrupts import uninterrupted
 
 _BACKENDS = {"cuda": "CUDA", "cpu": "Host", "opencl": "OpenCL"}
 _PYTHON_BACKENDS = ("cuda", "cpu")  # those that run kernels written in Python
@@ -17,6 +18,7 @@ _discovered: dict[str, list[Platform]] = {}
 _lock = threading.Lock()
 
 
+@uninterrupted()
 def _discover(backend: str) -> list[Platform]:
     if backend == "cuda" and sys.platform == "darwin":
         remedy = "Use the CPU, or a remote GPU box."

@@ -6,6 +6,7 @@ import sys
 
 import gpulab
 from gpulab.cli import numbers
+from gpulab.hashing.algorithms import NAMES
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +32,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--stop", type=numbers.whole_number, default=2**32, help="the nonce after the last"
     )
-    parser.add_argument("--algorithm", default="sha256d", help="or quark (default: %(default)s)")
+    names = f"{' or '.join(NAMES)} (default: %(default)s)"
+    parser.add_argument("--algorithm", default="sha256d", help=names)
     parser.add_argument("--form", help="branching or staged (default: the faster)")
 
 

@@ -6,6 +6,7 @@ from typing import Generic, TypeVar
 
 from gpulab.backends.contract import Device
 from gpulab.backends.discovery import target_of
+from gpulab.interrupts import uninterrupted
 
 Kernel = TypeVar("Kernel")
 
@@ -28,7 +29,7 @@ class KernelCache(Generic[Kernel]):
     def kernel_for(self, device: Device) -> Kernel:
         key = target_of(device, self._job), device.architecture
         if key not in self._kernels:
-            with self._compiling:
+            with self._compiling, uninterrupted():
                 if key not in self._kernels:
                     self._kernels[key] = self._compile_for(device)
         return self._kernels[key]

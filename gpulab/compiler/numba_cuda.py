@@ -29,6 +29,7 @@ from gpulab.compiler.rejections import rejection
 from gpulab.compiler.simt.fittings import add_entry
 from gpulab.compiler.simt.marking import Lowered, Marker
 from gpulab.errors import ArgumentError, ArgumentTypeError, CompileError
+from gpulab.interrupts import uninterrupted
 
 if TYPE_CHECKING:
     from gpulab.backends.cuda import CudaCode
@@ -59,6 +60,7 @@ class Source:
     signatures: tuple[tuple[Any, ...], ...] = ()
 
     @classmethod
+    @uninterrupted()
     def of(cls, given: Any, signature: str = "") -> "Source":
         function = given.py_func if isinstance(given, _JITTED) else given
         if not isinstance(function, FunctionType):
@@ -76,6 +78,7 @@ class Source:
             raise ArgumentError(f"{signature!r} is not a Numba signature: {error}.") from None
         return cls(function, jitted.targetoptions, declared)
 
+    @uninterrupted()
     def frozen(self, constants: Mapping[str, Any] | None = None) -> "Source":
         """With the present values of its globals, so that every device gets the same kernel.
 
@@ -83,6 +86,7 @@ class Source:
         """
         return Source(_Copier(constants).function(self.function), self.options, self.signatures)
 
+    @uninterrupted()
     def outside_names(self) -> set[str]:
         """Those of the globals and enclosed variables that it and its helpers read."""
         (copier := _Copier()).function(self.function)
@@ -231,6 +235,7 @@ def no_compiler_at_work() -> Iterator[None]:
         yield
 
 
+@uninterrupted()
 def lower_with_marks(source: Source, argument_types: Sequence[Any]) -> Lowered:
     copier = _Copier(debug=False, lineinfo=False, fastmath=False)
     kernel = copier.function(source.function)
@@ -261,6 +266,7 @@ def lower_with_marks(source: Source, argument_types: Sequence[Any]) -> Lowered:
     return Lowered(modules, marker.sites)
 
 
+@uninterrupted()
 def compile_for_gpu(
     source: Source, argument_types: Sequence[Any], architecture: str, lineinfo: bool = False
 ) -> "CudaCode":
@@ -293,6 +299,7 @@ def compile_for_gpu(
     raise CompileError(f"{name} cannot run: cooperative groups (cuda.cg) are not covered.")
 
 
+@uninterrupted()
 def closest_signature(source: Source, given: Sequence[Any]) -> tuple[Any, ...]:
     context = dispatcher.CUDADispatcher.targetdescr.typing_context
     costs = {

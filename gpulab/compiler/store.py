@@ -27,7 +27,7 @@ Kernel = TypeVar("Kernel")
 
 
 def folder() -> Path:
-    return Path(os.environ.get("GPULAB_CACHE") or user_cache_path("gpulab")).expanduser()
+    return Path(os.path.expanduser(os.environ.get("GPULAB_CACHE") or user_cache_path("gpulab")))
 
 
 def _stamps() -> list[tuple[str, int, int]]:
@@ -79,11 +79,10 @@ def kept(form: Any, device: Device, compile_kernel: Callable[[], Kernel]) -> Ker
 
 def _write(path: Path, data: bytes) -> None:
     path.parent.mkdir(0o700, parents=True, exist_ok=True)
-    handle, partial = tempfile.mkstemp(path.suffix, dir=path.parent)
-    with open(handle, "wb") as file:
-        file.write(data)
-    os.replace(partial, path)
-    files = list(path.parent.glob(f"*{path.suffix}"))
+    with tempfile.TemporaryDirectory(dir=path.parent) as drafts:
+        (draft := Path(drafts, path.name)).write_bytes(data)
+        draft.replace(path)
+    files = list(path.parent.glob("[0-9a-f]" * len(path.stem) + path.suffix))  # only its own
     if len(files) > MOST_KEPT:
         for unused in sorted(files, key=os.path.getmtime)[: len(files) - MOST_KEPT * 3 // 4]:
             unused.unlink()

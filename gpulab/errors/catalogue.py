@@ -9,6 +9,7 @@ from importlib.util import find_spec
 
 from gpulab.errors import advice
 from gpulab.errors.exceptions import ArgumentError, ArgumentTypeError, DriverError
+from gpulab.interrupts import uninterrupted
 
 _RETIRED = "This code is no longer in use."
 
@@ -36,6 +37,7 @@ class _Entry:
 
 
 @cache
+@uninterrupted()
 def _cuda_entries() -> list[_Entry]:
     """The driver's codes, then the runtime's. Where both have a code, they mean the same."""
     if find_spec("cuda") is None:  # macOS
@@ -49,6 +51,7 @@ def _cuda_entries() -> list[_Entry]:
 
 
 @cache
+@uninterrupted()
 def _opencl_entries() -> list[_Entry]:
     from pyopencl import status_code
 

@@ -5,15 +5,20 @@ import struct
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
+from pkgutil import resolve_name
 from types import BuiltinFunctionType
 from typing import Any
 
 from gpulab.compiler.words import Word
 from gpulab.errors import ArgumentError, ArgumentTypeError
 from gpulab.hashing.chains import DIGEST_WORDS, Chain, Either, Hash, digest_of, name_of
-from gpulab.hashing.primitives.sha256 import double_sha256
 
-NAMES, FORMS = ("sha256d", "quark"), ("branching", "staged")
+# Where each function is, by a name without capitals or hyphens. It is imported on first use.
+BUILT_IN = {
+    "sha256d": "gpulab.hashing.primitives.sha256:double_sha256",
+    "quark": "gpulab.hashing.quark:quark",
+}
+NAMES, FORMS = tuple(BUILT_IN), ("branching", "staged")
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,11 +64,8 @@ def _hashlib_sha256d(message: bytes) -> bytes:
 
 @cache
 def _built_in(name: str) -> Algorithm:
-    if name == "sha256d":
-        return Algorithm(name, double_sha256, _hashlib_sha256d)
-    from gpulab.hashing.quark import quark
-
-    return Algorithm(name, quark)
+    reference = _hashlib_sha256d if name == "sha256d" else None
+    return Algorithm(name, resolve_name(BUILT_IN[name]), reference)
 
 
 def as_algorithm(given: Any) -> Algorithm:

@@ -10,11 +10,14 @@ from typing import TYPE_CHECKING, Any
 from gpulab.errors import ArgumentError
 from gpulab.images.parameters import Control, check_mouse, check_size, check_values, real_number
 from gpulab.images.sources import Source
+from gpulab.interrupts import uninterrupted
 from gpulab.tasks.choosing import Choice
 
 if TYPE_CHECKING:
     from gpulab.images.export import Saved
-    from gpulab.widgets.view import LiveView
+
+    with uninterrupted():
+        from gpulab.widgets.view import LiveView
 
 SCREEN_SIZE = (960, 540)
 
@@ -42,7 +45,8 @@ class Animation(ABC):
 
     def live(self, /, **options: Any) -> LiveView:
         """A widget that plays it under its controls. See `gpulab.live` for the options."""
-        from gpulab.widgets.view import live
+        with uninterrupted():
+            from gpulab.widgets.view import live
 
         return live(self, **options)
 
@@ -69,7 +73,8 @@ class Animation(ABC):
         or "all". With `cluster`, a Dask client, its workers draw. An export that lasts shows a
         bar. If `progress` is a function, it gets the number of frames written instead.
         """
-        from gpulab.images.export import Film, export
+        with uninterrupted():
+            from gpulab.images.export import Film, export
 
         size = check_size(size, self.controls)
         film = Film.plan(

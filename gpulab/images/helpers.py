@@ -15,6 +15,7 @@ from gpulab.compiler.program import Kind
 from gpulab.compiler.tracing.arrays import ArrayArgument
 from gpulab.compiler.tracing.sequences import nearest_position, subscript
 from gpulab.errors import ArgumentError, ArgumentTypeError
+from gpulab.interrupts import uninterrupted
 
 LEVEL = 1 / 255
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -81,7 +82,8 @@ def hsv(hue: Any, saturation: Any = 1.0, value: Any = 1.0) -> Any:
 
 def _colours(name: str) -> NDArray[np.int32]:
     """One word for each colour, so that a pixel needs one look-up."""
-    from matplotlib import colormaps
+    with uninterrupted():
+        from matplotlib import colormaps
 
     alike = (each for each in colormaps if each.lower() == name.strip().lower())
     if not (found := name if name in colormaps else next(alike, None)):

@@ -10,6 +10,7 @@ from gpulab.backends import discovery
 from gpulab.backends.arrays import DEFAULT_STREAM, Placed, packed_strides
 from gpulab.backends.contract import Device, Queue
 from gpulab.errors import ArgumentError, ArgumentTypeError, DeviceError
+from gpulab.interrupts import uninterrupted
 
 
 class DeviceArray:
@@ -130,6 +131,7 @@ def device_array(
     return array
 
 
+@uninterrupted()
 def random_states(count: int, seed: int, device: str | Device | None = None) -> DeviceArray:
     """States for `numba.cuda.random`, as `create_xoroshiro128p_states` makes them on a GPU."""
     from gpulab.compiler.numba_cuda import xoroshiro_states

@@ -10,6 +10,7 @@ from gpulab.backends import discovery
 from gpulab.backends.contract import Device
 from gpulab.compiler.numba_cuda import Source
 from gpulab.errors import ArgumentError, ArgumentTypeError
+from gpulab.interrupts import uninterrupted
 from gpulab.kernels.grids import read_brackets
 from gpulab.kernels.launching import Launcher
 from gpulab.kernels.variants import Variants
@@ -36,7 +37,8 @@ class Checker(_NeedsBrackets):
         self._variants, self.__name__ = variants, f"{variants.name}.check"
 
     def __getitem__(self, brackets: Any) -> Callable[..., "CheckReport"]:
-        from gpulab.kernels.checking.checker import check
+        with uninterrupted():
+            from gpulab.kernels.checking.checker import check
 
         return functools.partial(check, self._variants, *read_brackets(brackets))
 

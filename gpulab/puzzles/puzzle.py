@@ -1,6 +1,7 @@
 """A puzzle as the learner meets it: its card, its grader, its hints and its solution."""
 
 import inspect
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -60,7 +61,7 @@ class Puzzle:
 
     def _code(self, function: Callable[..., None]) -> str:
         """Without the decorator and the annotations, which a learner has no use for."""
-        body = inspect.getsource(function).partition(") -> None:\n")[2]
+        body = re.split(r"\)(?: -> None)?:\n", inspect.getsource(function), maxsplit=1)[1]
         return f"```python\ndef {self._rules.signature}:\n{body}```"
 
     def __repr__(self) -> str:

@@ -12,6 +12,7 @@ from typing import Any, Self
 from gpulab.backends import discovery
 from gpulab.backends.contract import Device, Grid
 from gpulab.errors import ArgumentError, ArgumentTypeError, DeviceError, QueueClosed
+from gpulab.interrupts import uninterrupted
 from gpulab.tasks import choosing
 from gpulab.tasks.choosing import Choice
 from gpulab.tasks.commands import Call, Command
@@ -70,14 +71,16 @@ class TaskQueue:
         choice = self._choice if device is None else device
         command: Command
         if isinstance(kernel, (str, os.PathLike)):
-            from gpulab.tasks.opencl_commands import OpenClCommand
+            with uninterrupted():
+                from gpulab.tasks.opencl_commands import OpenClCommand
 
             command = OpenClCommand(kernel, function, choosing.for_opencl(choice))
         elif function is not None:
             raise ArgumentTypeError("A function's name goes with the path of an OpenCL C file.")
         else:
-            from gpulab.kernels.kernel import kernel as make_kernel
-            from gpulab.tasks.kernel_commands import KernelCommand
+            with uninterrupted():
+                from gpulab.kernels.kernel import kernel as make_kernel
+                from gpulab.tasks.kernel_commands import KernelCommand
 
             made = make_kernel(kernel)
             choice = made._device if device is None and made._device else choice

@@ -156,8 +156,14 @@ class HashSession:
             )
         else:
             hunt = Hunt(wish.header, self._scanner, rolls=True)
-            if (attempts := hunt.sample(wish.target, MOST_SAMPLES, go_on)) and self.wish is wish:
+            attempts = hunt.sample(wish.target, MOST_SAMPLES, go_on)
+            if attempts and self.wish is wish:
                 self._show(plot=plot_attempts(attempts, expected, str(wish.device)))
+            elif self.wish is wish:
+                self._show(
+                    error=f"Nothing to plot: none of {hunt.tried:,} attempts passed, where a good "
+                    f"hash passes once in {expected:,.0f}."
+                )
         self._settle(wish, plotting=False)
 
     def _facts(self, wish: Wish) -> dict[str, Any]:

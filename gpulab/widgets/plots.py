@@ -7,6 +7,8 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from gpulab.interrupts import uninterrupted
+
 INK, DPI = "#888888", 150
 
 
@@ -17,6 +19,7 @@ class Plot:
     figure: Figure
     name: str
 
+    @uninterrupted()  # the first imports a back end
     def png(self) -> bytes:
         for axes in self.figure.axes:
             axes.xaxis.label.set_color(INK)

@@ -97,13 +97,13 @@ def test_the_least_recently_used_go_and_other_files_stay(folder, monkeypatch):
     cpu = gpulab.device("cpu")
     for number in range(4):
         store.kept(number, cpu, list)
-    (folder / "notes.txt").touch()
+    (folder / "my.kernel").touch()
     for file in folder.iterdir():
         os.utime(file, (0, 0))
     assert store.kept(0, cpu, dict) == []
     store.kept(4, cpu, list)
     assert [store.holds(number, cpu) for number in (0, 4)] == [True, True]
-    assert sorted(file.suffix for file in folder.iterdir()) == [".kernel"] * 3 + [".txt"]
+    assert sorted(len(file.stem) for file in folder.iterdir()) == [2, 64, 64, 64]
 
 
 def test_a_gpu_kernel_can_be_stored_without_its_compiler():

@@ -2,6 +2,8 @@ import io
 
 import numpy as np
 import pytest
+from matplotlib import pyplot
+from matplotlib.figure import Figure
 from PIL import Image
 
 import gpulab
@@ -88,3 +90,18 @@ def test_images_on_the_gpu(library):
         frame = draw(lambda t, view=view: to_device(COLOURS)[view])
         assert np.array_equal(frame.pixels, np.atleast_3d(COLOURS[view]))
         assert frame.device == str(gpulab.device("cuda:0"))
+
+
+def test_a_figure_is_an_image():
+    pixels = as_pixels(Figure((3, 2), dpi=10, facecolor="red"), "f")
+    assert pixels.shape == (20, 30, 4) and (pixels == [255, 0, 0, 255]).all()
+
+
+def test_a_source_cannot_take_over_the_current_figure():
+    def plot(t):
+        return pyplot.subplots()[0]
+
+    with pytest.raises(gpulab.ArgumentError, match=r"pyplot.*Figure\(\)"):
+        gpulab.live(plot)
+    assert pyplot.get_fignums() == []
+    pyplot.close(plot(0))  # as a cell may

@@ -47,6 +47,14 @@ def test_the_card_gives_the_task_and_hides_the_answer(puzzle):
     assert "cuda." not in card + repr(puzzle)
 
 
+def test_an_answer_needs_no_annotations(monkeypatch):
+    def rotate(x, out):
+        out[0] = x[1]
+
+    monkeypatch.setattr(puzzles.solutions, "rotate", rotate)
+    assert "out[0] = x[1]" in str(puzzles.rotate.solution())
+
+
 def test_hints_lead_on_to_the_solution():
     assert "puzzles.rotate.hint(2)" in str(puzzles.rotate.hint())
     assert "puzzles.rotate.solution()" in str(puzzles.rotate.hint(2))

@@ -95,6 +95,16 @@ def test_the_plot_and_a_closed_device(panel, device):
     assert "Lower the difficulty" in panel.board.error
 
 
+def test_the_plot_says_when_a_poor_hash_never_passes(monkeypatch):
+    monkeypatch.setattr("gpulab.widgets.hash_session.SAMPLING_SECONDS", 0.3)
+    easy = gpulab.Target.from_zero_bits(4)
+    panel = gpulab.hash_panel("mine", target=easy, algorithm=lambda words: [words[19] | 2**31] * 8)
+    panel.plot()
+    settle()
+    assert "a good hash passes once in 16" in panel.board.error
+    panel.close()
+
+
 def test_a_real_block_brings_its_hash_and_a_function_can_be_one(panel):
     panel.source.value = QUARKCOIN
     settle()

@@ -28,6 +28,7 @@ from gpulab.compiler.targets.pixels import (
 )
 from gpulab.compiler.targets.scalars import GLOBAL_MEMORY, ScalarCode
 from gpulab.errors import CompileError
+from gpulab.interrupts import uninterrupted
 
 LONGEST_SHORT_PROGRAM = 300
 
@@ -84,7 +85,8 @@ def _paint(typing: Any, arguments: Any, column: Any, row: Any, step: Any, frame:
                 _paint_run(ScalarCode(builder, program), layout, inputs | {"row": row}, fits)
 
         if layout.run[0] == 1:
-            return paint_rows(False)
+            paint_rows(False)
+            return
         fits = builder.icmp_signed("==", builder.and_(inputs[WIDTH], I32(3)), I32(0))
         with builder.if_else(fits) as (whole, ragged):
             with whole:
@@ -111,6 +113,7 @@ def _link(ptx: str, architecture: str, *options: str) -> tuple[bytes, str]:
         nvjitlink.destroy(linker)
 
 
+@uninterrupted()
 def compile_kernel(
     function: Callable[..., None], signature: Any, architecture: str, lineinfo: bool = False
 ) -> CudaCode:

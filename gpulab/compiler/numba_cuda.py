@@ -49,6 +49,7 @@ _CORE = "numba.cuda.core" if cuda.implementation == "NVIDIA" else "numba.core"
 _Interpreter = import_module(f"{_CORE}.interpreter").Interpreter
 _remove_temporaries = _Interpreter._remove_unused_temporaries
 _Lower = getattr(compiler, "lowering", numba.core.lowering).Lower
+_helpers: dict[str, dict[Any, Any]] = {}
 
 
 @dataclass(frozen=True)
@@ -210,14 +211,20 @@ def _tidy(interpreter: Any) -> None:
 
 
 @contextmanager
-def _compiling(source: Source, capability: tuple[int, int]) -> Iterator[ExitStack]:
-    """Numba asks the driver for the GPU's kind whenever it meets a device function."""
+def _compiling(source: Source, capability: tuple[int, int], flags: Any) -> Iterator[ExitStack]:
+    """Numba asks the driver for the GPU's kind whenever it meets a device function.
+
+    It also keeps its helpers, such as that for `**`, with the fast maths and line marks of the
+    first kernel to use them. So each value of `flags` gets helpers of its own.
+    """
     gpu = SimpleNamespace(compute_capability=capability)
     with compiler.global_compiler_lock, ExitStack() as patches:
         patches.enter_context(patch.object(dispatcher, "get_current_device", lambda: gpu))
         context = dispatcher.CUDADispatcher.targetdescr.target_context
         if_it_fits = partial(_constant_if_it_fits, context.make_constant_array)
         patches.enter_context(patch.object(context, "make_constant_array", if_it_fits))
+        helpers = _helpers.setdefault(repr(flags), {})
+        patches.enter_context(patch.object(context, "cached_internal_func", helpers))
         patches.enter_context(patch.object(_Interpreter, "_remove_unused_temporaries", _tidy))
         if cuda.implementation != "NVIDIA":
             folding = patch.object(dispatcher.CUDADispatcher, "get_call_template", _with_stars)
@@ -246,7 +253,7 @@ def lower_with_marks(source: Source, argument_types: Sequence[Any]) -> Lowered:
         else:
             plainly(lower, statement)
 
-    with _compiling(source, _ANY_GPU) as patches:
+    with _compiling(source, _ANY_GPU, "cpu") as patches:
         plainly = _Lower.lower_inst
         marker = Marker(kernel, plainly)
         patches.enter_context(patch.object(_Lower, "lower_inst", lower_statement))
@@ -281,7 +288,8 @@ def compile_for_gpu(
             f"{name} cannot run on a GPU: debug=True and extensions are not covered. Without them, "
             f"{name}.check reports failed assertions and bad indices."
         )
-    with _compiling(source, capability) as patches:
+    flags = options.get("fastmath"), lineinfo or options.get("lineinfo")
+    with _compiling(source, capability, flags) as patches:
         patches.enter_context(
             patch.object(codegen.CUDACodeLibrary, "_ensure_cc", lambda *_: capability)
         )

@@ -1,8 +1,11 @@
 """Correct kernels give the right results on every device, the same as cuda.jit's, and no alarm."""
 
+import re
+
 import numba
 import numpy as np
 import pytest
+from numba import cuda
 
 import gpulab
 from gpulab.compiler import numba_cuda
@@ -41,6 +44,27 @@ def test_both_devices_agree_with_cuda_jit(key):
         for ours, numbas in zip(actual, expected, strict=True):
             if case.comparison != "unordered" and isinstance(ours, np.ndarray):
                 assert_agree(ours, numbas, case.comparison, device)
+
+
+@pytest.mark.parametrize("flag", ["lineinfo", "fastmath"])
+def test_one_kernels_options_do_not_reach_the_next(flag, monkeypatch):
+    pytest.importorskip("nvidia")
+
+    def power(a, n):
+        a[0] = a[0] / a[1] * a[1].real ** int(n[1].real - 1)
+
+    def ptx(**options):
+        source = numba_cuda.Source.of(cuda.jit(power, **options))
+        text = numba_cuda.compile_for_gpu(source, [numba.complex64[::1]] * 2, "sm_90").ptx
+        return re.findall(r"(?m)^\t([.a-z][\w.]+)", text)  # the instructions
+
+    monkeypatch.setattr(numba_cuda, "_helpers", {})
+    alone = ptx()
+    numba_cuda._helpers.clear()
+    assert ptx(**{flag: True}) != alone
+    assert ptx() == alone
+    gpulab.kernel(power, device="cpu")[1, 1](a := np.full(2, 2, np.complex64), a)
+    assert a[0] == pytest.approx(2)
 
 
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])

@@ -15,9 +15,7 @@ from gpulab.tasks.choosing import Choice
 
 if TYPE_CHECKING:
     from gpulab.images.export import Saved
-
-    with uninterrupted():
-        from gpulab.widgets.view import LiveView
+    from gpulab.widgets.view import LiveView
 
 SCREEN_SIZE = (960, 540)
 

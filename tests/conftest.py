@@ -1,4 +1,5 @@
 import os
+import signal
 import tempfile
 
 import pytest
@@ -12,6 +13,9 @@ settings.load_profile("gpulab")
 # Tests compile for themselves, and leave the user's store alone.
 _STORE = tempfile.TemporaryDirectory(prefix="gpulab-store-")
 os.environ["GPULAB_CACHE"] = _STORE.name
+
+# A shell's background job ignores interrupts, which tests send themselves and their children.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 CUDA = pytest.param("cuda:0", marks=pytest.mark.gpu)
 

@@ -24,7 +24,6 @@ def launch():
     gpulab.kernel(store).on("cpu")[1, 1](out := np.zeros(1, int))
     return out[0]
 
-signal.signal(signal.SIGINT, signal.default_int_handler)
 sys.setprofile(interrupt)
 try:
     {job}()
@@ -49,10 +48,10 @@ def test_an_interrupted_first_use_can_be_tried_again(job, module, name):
 @pytest.mark.parametrize(("patience", "steps"), [(60, 3), (0, 1)])
 def test_an_interrupt_waits_but_not_for_ever(patience, steps, monkeypatch):
     monkeypatch.setattr(interrupts, "PATIENCE_SECONDS", patience)
-    before, done = signal.signal(signal.SIGINT, signal.default_int_handler), 0
+    done = 0
     with pytest.raises(KeyboardInterrupt), interrupts.uninterrupted(), interrupts.uninterrupted():
         for _ in range(3):
             signal.raise_signal(signal.SIGINT)
             done += 1
-    assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     assert done == steps

@@ -180,9 +180,8 @@ sys.exit(gpulab.cli.main(sys.argv[1:]))
 """
     arguments = ["search", "--text", "x", "--zero-bits", "200", "--device", device.id]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    restore = lambda: signal.signal(signal.SIGINT, signal.default_int_handler)  # noqa: E731
     command = [sys.executable, "-u", "-c", program, *arguments]
-    with subprocess.Popen(command, preexec_fn=restore, **pipes) as child:
+    with subprocess.Popen(command, **pipes) as child:
         done = int(child.stdout.readline())
         child.send_signal(signal.SIGINT)
         message = child.communicate()[1]

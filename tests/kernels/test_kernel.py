@@ -235,11 +235,9 @@ def test_an_interrupt_stops_an_endless_loop(blocks, waits):
         flag[1] = turns
 
     spin[blocks, 1](np.ones(2))
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
         spin[blocks, 1](np.zeros(2))
-    signal.signal(signal.SIGINT, previous)
     spin[blocks, 1](flag := np.ones(2))
     assert flag[1] == 0
 

@@ -185,13 +185,12 @@ def test_closing_wakes_every_waiting_thread(held):
 
 
 def test_an_interrupt_stops_an_endless_task():
-    previous, lanes = signal.signal(signal.SIGINT, signal.default_int_handler), set()
+    lanes = set()
     with pytest.raises(KeyboardInterrupt), gpulab.TaskQueue(device="cpu") as queue:
         queue.register("spin", spin)
         task = queue.submit("spin", np.zeros(1, int), grid=50, block=1)
         lanes = {lane.thread for lane in queue._lanes.values()}
         threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
-    signal.signal(signal.SIGINT, previous)
     assert isinstance(task.exception(0), gpulab.QueueClosed)
     for thread in lanes:
         thread.join(30)

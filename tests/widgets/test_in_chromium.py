@@ -198,13 +198,13 @@ view""",
         "import time; time.sleep(0.5)",
     )
     lab.run()
-    lab.wait(element(".gpulab-caption") + "?.textContent")
+    lab.wait(element(".gpulab-caption") + "?.textContent.includes('JPEG 85')")
     link.shape = (0.02, 4e6)
     try:
         lab.run(1)
         assert lab.js("panel.content.widgets[1].model.outputs.length") == 0
         lab.js(f"{PICTURE}.scrollIntoView()")
-        time.sleep(2)
+        lab.wait(element(".gpulab-caption") + ".textContent.includes(' at 1/')")  # it has noticed
         lab.python("view.pause()")
         lab.wait(element(".gpulab-painted-fps") + ".textContent.includes('%')")
         lab.wait(element(".gpulab-caption") + ".textContent.includes('lossless')")

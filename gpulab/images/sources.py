@@ -143,7 +143,7 @@ class FunctionSource(Source):
     def draw(self, request: Request) -> Frame:
         began = time.perf_counter()
         with without_pyplot():
-            image = self._call(request)
+            image = drawn_if_figure(self._call(request))
         if on_gpu := Placed.on_gpu(image):
             on_gpu.wait()
             drawn, device, image = time.perf_counter(), on_gpu.device, on_gpu.to_host()
@@ -156,7 +156,6 @@ class FunctionSource(Source):
 
 def as_pixels(image: Any, origin: str) -> NDArray[np.uint8]:
     """Integers count from 0 to 255, floats and booleans from 0 to 1."""
-    image = drawn_if_figure(image)
     array = np.asarray(image.convert("RGBA") if isinstance(image, Image.Image) else image)
     array = array[..., None] if array.ndim == 2 else array
     if array.ndim != 3 or array.shape[2] not in (1, 3, 4) or array.dtype.kind not in "buif":

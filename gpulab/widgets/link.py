@@ -42,6 +42,7 @@ class Link:
         self._delays: deque[float] = deque(maxlen=4)
         self._round_trips: deque[float] = deque(maxlen=12)
         self._seconds_per_byte: deque[float] = deque(maxlen=9)
+        self._carried: deque[tuple[float, int]] = deque(maxlen=32)  # seconds and bytes
 
     def sent(self, number: int, nbytes: int, now: float) -> None:
         self._flying.append(_Sent(number, now, nbytes))
@@ -62,7 +63,9 @@ class Link:
             self._round_trips.append(answered - message.at)
         elif self._delays:
             could_start = max(self._last_arrival, message.at + min(self._delays))
-            self._seconds_per_byte.append(max(arrival - could_start, 1e-4) / message.nbytes)
+            seconds = max(arrival - could_start, 1e-4)
+            self._seconds_per_byte.append(seconds / message.nbytes)
+            self._carried.append((seconds, message.nbytes))
         self._last_arrival = arrival
 
     @property
@@ -71,6 +74,12 @@ class Link:
 
     def wire_seconds(self, nbytes: int) -> float:
         return nbytes * statistics.median(self._seconds_per_byte or [0.0])
+
+    @property
+    def cautious_seconds_per_byte(self) -> float:
+        """For large messages. Frames that a busy page takes in a burst can fool the median."""
+        seconds, nbytes = map(sum, zip((0.0, 0), *self._carried, strict=True))
+        return max(seconds / max(nbytes, 1), self.wire_seconds(1))
 
     def interval(self, nbytes: int) -> float:
         """The time to leave between frames of this size."""

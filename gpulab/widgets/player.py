@@ -207,7 +207,7 @@ class Player:
             if frame is None:
                 self._owed = "frame"
                 return None
-            slowest = max((link.wire_seconds(1) for link in self._links.values()), default=0)
+            slowest = max((k.cautious_seconds_per_byte for k in self._links.values()), default=0)
         offset, png = self._lossless = self._lossless or (0, to_png(frame))
         piece = png[offset : offset + max(int(PIECE_SECONDS / (slowest or 1e-7)), 2**12)]
         self._lossless = offset + len(piece), png

@@ -93,7 +93,7 @@ def test_images_on_the_gpu(library):
 
 
 def test_a_figure_is_an_image():
-    pixels = as_pixels(Figure((3, 2), dpi=10, facecolor="red"), "f")
+    pixels = draw(lambda t: Figure((3, 2), dpi=10, facecolor="red")).pixels
     assert pixels.shape == (20, 30, 4) and (pixels == [255, 0, 0, 255]).all()
 
 

@@ -87,3 +87,14 @@ def test_a_silent_browser_gets_no_more_and_is_given_up():
         assert link.has_room
         link.sent(number, 1000, 100)
     assert not link.has_room and not link.is_gone(101) and link.is_gone(104)
+
+
+def test_a_burst_of_arrivals_does_not_make_a_slow_link_fit_for_large_messages():
+    link = Link(0.0)
+    # Nine frames, of 20 ms each on the wire, which a busy page takes all at once.
+    for number, nbytes in enumerate([0] + [10_000] * 9):
+        link.sent(number, nbytes, 0.0)
+    arrivals = [(0, 0.0), *((number, 0.18) for number in range(1, 10))]
+    link.heard({"width": 0, "decode": 0, "now": 0.18, "arrivals": arrivals}, 0.18)
+    assert link.wire_seconds(10_000) < 0.001
+    assert 10_000 * link.cautious_seconds_per_byte == pytest.approx(0.02, rel=0.01)

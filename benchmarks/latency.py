@@ -17,7 +17,7 @@ from numba import cuda
 
 import gpulab
 from benchmarks.formulas import cells, mandelbrot, ripple
-from benchmarks.measuring import milliseconds, print_table
+from benchmarks.measuring import in_milliseconds, print_table
 
 SIZES, COUNTS = [(33, 17), (1001, 777), (3841, 2161)], [7, 500_009, 5_000_011]
 search = partial(gpulab.search, progress=False)
@@ -38,7 +38,7 @@ def median_ms(work: Callable[[], object]) -> str:
         began = time.perf_counter()
         work()
         times.append(time.perf_counter() - began)
-    return milliseconds(statistics.median(times))
+    return in_milliseconds(statistics.median(times))
 
 
 def pictures(folder: Path) -> Iterator[tuple[str, list[Callable[[], object]]]]:
@@ -79,7 +79,7 @@ def interrupt_ms() -> str:
         with suppress(gpulab.SearchInterrupted):
             search(gpulab.BITCOIN_BLOCKS[0], gpulab.Target(0))
         worst = max(worst, time.perf_counter() - began)
-    return milliseconds(worst)
+    return in_milliseconds(worst)
 
 
 def others() -> Iterator[tuple[str, str]]:

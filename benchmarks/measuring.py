@@ -44,5 +44,5 @@ def print_table(title: str, head: Iterable[str], rows: Iterable[Iterable[object]
         print(f"| {' | '.join(map(str, row))} |", flush=True)
 
 
-def milliseconds(seconds: float) -> str:
+def in_milliseconds(seconds: float) -> str:
     return f"{1000 * seconds:,.{0 if seconds > 0.03 else 1 if seconds > 0.003 else 2}f}"

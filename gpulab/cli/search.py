@@ -6,7 +6,7 @@ import sys
 
 import gpulab
 from gpulab.cli import numbers
-from gpulab.hashing.algorithms import NAMES
+from gpulab.hashing.algorithms import NAMES, as_algorithm
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,7 +44,7 @@ def _header(options: argparse.Namespace) -> "gpulab.Header":
         return gpulab.Header.from_hex(
             sys.stdin.read() if options.header == ["-"] else " ".join(options.header)
         )
-    is_quark = options.algorithm.strip().lower() == "quark"
+    is_quark = as_algorithm(options.algorithm).name == "quark"
     blocks = {0: gpulab.QUARKCOIN_GENESIS} if is_quark else gpulab.BITCOIN_BLOCKS
     if options.block not in blocks:
         heights = ", ".join(map(str, blocks))

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpulab.backends.arrays import Placed
 from gpulab.backends.contract import Device, Queue
 from gpulab.compiler.sweeps import Sweep, WordSweep
 from gpulab.compiler.words import Word
@@ -105,7 +104,8 @@ class Scanner:
     def __init__(
         self, algorithm: Algorithm, device: Device, form: str | None = None, progress: bool = False
     ) -> None:
-        self._algorithm, self.device, self._rows = algorithm, device, list[Rows]()
+        self._algorithm, self.device = algorithm, device
+        self._rows: Rows | None = None
         self._kernels = traced(algorithm, form)
         self._audits_left = (
             math.inf if algorithm.reference else OWN_AUDITS * (not algorithm.is_built_in)
@@ -131,11 +131,10 @@ class Scanner:
         with self.device.use() as queue:
             began = time.perf_counter()
             if isinstance(stages := self._kernels, Stages):
-                hashes = self._in_stages(stages, queue, header, start, count)
+                rows = self._rows_for(queue, count)
+                hashes = stages.run(rows, _before_nonce(header), start, count)
                 passing = checks.check_hashes(hashes, target, device=self.device)
-                word, row = (
-                    stages.least(self._rows[0], count) if passing is None else (top, passing)
-                )
+                word, row = stages.least(rows, count) if passing is None else (top, passing)
             else:
                 inputs = *_before_nonce(header), top
                 word, row = stages.run_on(
@@ -148,13 +147,11 @@ class Scanner:
         origin = self._algorithm, header, target, self.device
         return Stretch(start, end, start + row, word, self._audits_left >= 0, origin)
 
-    def _in_stages(
-        self, stages: Stages, queue: Queue, header: Header, start: int, count: int
-    ) -> Placed:
-        if not (self._rows and self._rows[0].queue is queue and self._rows[0].count >= count):
-            self._rows.clear()  # first, so that both are never held
-            self._rows.append(Rows(self.device, queue, 1 << (count - 1).bit_length()))
-        return stages.run(self._rows[0], _before_nonce(header), start, count)
+    def _rows_for(self, queue: Queue, count: int) -> Rows:
+        if not (self._rows and self._rows.queue is queue and self._rows.count >= count):
+            self._rows = None  # first, so that both are never held
+            self._rows = Rows(self.device, queue, 1 << (count - 1).bit_length())
+        return self._rows
 
     def digests(self, header: Header, start: int, count: int) -> NDArray[np.uint8]:
         """Rows of 32 bytes, on the host."""
@@ -165,7 +162,8 @@ class Scanner:
             )
             return np.frombuffer(b"".join(each), np.uint8).reshape(count, 32)
         with self.device.use() as queue:
-            hashes = self._in_stages(stages_of(self._algorithm), queue, header, start, count)
+            stages = stages_of(self._algorithm)
+            hashes = stages.run(self._rows_for(queue, count), _before_nonce(header), start, count)
             return np.array(hashes.to_host()[:, :DIGEST_WORDS], order="C").view(np.uint8)
 
 

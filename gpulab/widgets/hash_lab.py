@@ -246,11 +246,6 @@ def hash_panel(
     Header.from_text(text)  # so that a mistake raises before any widget is made
     block = None if header is None else as_header(header)
     hasher = as_algorithm(algorithm or ("quark" if block == QUARKCOIN_GENESIS else "sha256d"))
-    Scanner(hasher, discovery.device(device), progress=True)  # the same, and it shows the compiling
-    return HashPanel(
-        text,
-        block,
-        None if target is None else as_target(target),
-        hasher,
-        discovery.device(device),
-    )
+    place = discovery.device(device)
+    Scanner(hasher, place, progress=True)  # the same, and it shows the compiling
+    return HashPanel(text, block, None if target is None else as_target(target), hasher, place)

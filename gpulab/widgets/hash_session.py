@@ -178,7 +178,7 @@ class HashSession:
             "tried": self.found.number if self.found else hunt.tried,
             "seconds": self.found.seconds if self.found else hunt.seconds,
             "hash": shown and f"{shown.hash:064x}",
-            "nonce": shown and shown.header.nonce,
+            "nonce": shown and shown.nonce,
             "rolled": shown and shown.header.time - wish.header.time,
             "isMined": wish.is_real and self._own_hash <= wish.target.value,
             "isOwnNonce": wish.is_real and bool(shown and shown.header == wish.header),

@@ -41,7 +41,6 @@ class Link:
         self._last_arrival = -math.inf
         self._delays: deque[float] = deque(maxlen=4)
         self._round_trips: deque[float] = deque(maxlen=12)
-        self._seconds_per_byte: deque[float] = deque(maxlen=9)
         self._carried: deque[tuple[float, int]] = deque(maxlen=32)  # seconds and bytes
 
     def sent(self, number: int, nbytes: int, now: float) -> None:
@@ -63,9 +62,7 @@ class Link:
             self._round_trips.append(answered - message.at)
         elif self._delays:
             could_start = max(self._last_arrival, message.at + min(self._delays))
-            seconds = max(arrival - could_start, 1e-4)
-            self._seconds_per_byte.append(seconds / message.nbytes)
-            self._carried.append((seconds, message.nbytes))
+            self._carried.append((max(arrival - could_start, 1e-4), message.nbytes))
         self._last_arrival = arrival
 
     @property
@@ -73,7 +70,8 @@ class Link:
         return max(min(self._round_trips, default=0.0), 0.0)
 
     def wire_seconds(self, nbytes: int) -> float:
-        return nbytes * statistics.median(self._seconds_per_byte or [0.0])
+        lately = [seconds / size for seconds, size in [*self._carried][-9:]]
+        return nbytes * statistics.median(lately or [0.0])
 
     @property
     def cautious_seconds_per_byte(self) -> float:
@@ -89,7 +87,7 @@ class Link:
     def has_room(self) -> bool:
         """Whether fewer frames are unreported than fit in the time that a report takes."""
         frames = [message.nbytes for message in self._flying if message.nbytes]
-        if not frames or not self._seconds_per_byte:
+        if not frames or not self._carried:
             return len(frames) < FIRST_WINDOW
         wait = self.round_trip + REPORT_SECONDS + FASTEST_FRAME
         return len(frames) < min(1 + wait / self.interval(frames[-1]), LARGEST_WINDOW)

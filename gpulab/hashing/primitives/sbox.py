@@ -84,10 +84,9 @@ def _linear_part(x: int) -> int:
     return reduce(xor, (y >> 8 - count for count in range(5))) & 0xFF
 
 
-@cache
-def _circuit(directions: tuple[int, int] = DIRECTIONS) -> tuple[_Circuit, list[int]]:
+def _circuit() -> tuple[_Circuit, list[int]]:
     circuit = _Circuit()
-    halves = [_factors(lambda x, k=k: _power(x, 1, k) ^ _power(x, 16, 16 * k)) for k in directions]  # type: ignore[misc]
+    halves = [_factors(lambda x, k=k: _power(x, 1, k) ^ _power(x, 16, 16 * k)) for k in DIRECTIONS]  # type: ignore[misc]
     circuit.sums(halves[0] + halves[1], circuit.inputs)
     norm = _factors(lambda x: _power(x, 17))
     linear = [*circuit.inputs, *circuit.gates]

@@ -11,6 +11,7 @@ import weakref
 from collections import deque
 from collections.abc import Iterable, Sequence
 from concurrent.futures import CancelledError, _base
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
@@ -36,7 +37,7 @@ class Ledger:
         self._ending: list[Task] = []  # open, while their futures are being set
         self._calling_back = 0
         self._unseen: dict[int, Task] = {}
-        self._seen: weakref.WeakValueDictionary[int, Task] = weakref.WeakValueDictionary()
+        self._seen: dict[int, weakref.ref[Task]] = {}
         self._recent: deque[Task] = deque(maxlen=KEPT)
         self._was_polled = False
 
@@ -128,7 +129,8 @@ class Ledger:
             self._changed.notify_all()
 
     def _keep_lightly(self, task: Task) -> None:
-        self._seen[task.id] = task
+        # A WeakValueDictionary's callback is Python code, where an interrupt would be lost.
+        self._seen[task.id] = weakref.ref(task, partial(self._seen.pop, task.id))
         if task._result is None and task._exception is None:  # which might be large
             self._recent.append(task)
 
@@ -145,7 +147,7 @@ class Ledger:
             self._sweep()
             tasks, self._unseen = [*self._unseen.values()], {}
             if not self._was_polled:
-                tasks += self._seen.values()
+                tasks += filter(None, (seen() for seen in self._seen.copy().values()))
                 self._seen.clear()
                 self._recent.clear()
                 self._was_polled = True

@@ -391,3 +391,17 @@ def test_a_forked_child_is_told_to_make_its_own_queue(held):
             os._exit(1)
         os._exit(0)
     assert os.waitpid(child, 0)[1] == 0
+
+
+def test_forgetting_a_task_runs_no_python_in_which_an_interrupt_would_be_lost():
+    with gpulab.TaskQueue(device="cpu") as queue:
+        task = queue.call(gpulab.device("cpu"), int)
+        assert task.result() == 0
+    for lane in queue._lanes.values():
+        if thread := lane.thread:
+            thread.join(30)
+    left, events = weakref.ref(task), []
+    sys.setprofile(lambda frame, event, _: events.append(event))
+    del task
+    sys.setprofile(None)
+    assert left() is None and not queue._ledger._seen and "call" not in events
